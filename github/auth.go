@@ -39,6 +39,17 @@ type setback struct {
 	retryAt     time.Time
 }
 
+// shared asks a later caller to wait only for what is left.
+func (s *setback) shared() error {
+	failure, ok := errors.AsType[*Error](s.err)
+	if !ok {
+		return s.err
+	}
+	rest := *failure
+	rest.Wait = min(rest.Wait, time.Until(s.retryAt))
+	return &rest
+}
+
 func (k *keeper) current() *grant {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -125,7 +136,7 @@ func (c *Client) tryMint(ctx context.Context, credentials Credentials, last *set
 		*last = setback{credentials: credentials}
 	}
 	if time.Now().Before(last.retryAt) {
-		return nil, last.err
+		return nil, last.shared()
 	}
 	g, err := c.mint(ctx, credentials)
 	switch {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -95,6 +96,23 @@ func TestNewRegistrationTokenIsGivenTimeToSpread(t *testing.T) {
 	}
 }
 
+func TestNewInstallationTokenIsGivenTimeToSpread(t *testing.T) {
+	simulateWith(t, organization, fakegithub.Options{TokenLag: 5 * time.Second}, func(f *fixture) {
+		f.offer(appSecret(f.gh.AddApp(fakegithub.App{})))
+		f.must(f.call())
+		f.wantCalls(fakegithub.CallInstallationToken, 1)
+		f.wantConditions()
+	})
+}
+
+func TestAppWithoutThePermissionIsRefusedAtOnce(t *testing.T) {
+	simulate(t, organization, func(f *fixture) {
+		f.offer(appSecret(f.gh.AddApp(fakegithub.App{Rights: fakegithub.Rights{NoRunners: true}})))
+		wantKind(t, f.call(), github.ErrLockedOut)
+		f.wantCalls(fakegithub.CallRegistrationToken, 1)
+	})
+}
+
 func TestRefusedCredentialsAreNamedAndTriedSparingly(t *testing.T) {
 	simulate(t, organization, func(f *fixture) {
 		f.gh.AddToken(fakegithub.Token, fakegithub.Rights{Scopes: []string{"other"}})
@@ -126,6 +144,52 @@ func TestRateLimitOnTokensIsWaitedOut(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		if !f.Accepted() {
 			t.Error("not accepted after the limit's reset")
+		}
+	})
+}
+
+func TestLateCallerWaitsOnlyForTheRestOfARateLimit(t *testing.T) {
+	simulate(t, organization, func(f *fixture) {
+		f.gh.Inject(fakegithub.Fault{Kind: fakegithub.TooManyRequests, Wait: 50 * time.Minute, Times: 1})
+		for _, want := range []time.Duration{50 * time.Minute, 26 * time.Minute, 2 * time.Minute} {
+			if wait := github.RetryAfter(f.call()); wait != want {
+				t.Errorf("told to wait %v, want %v", wait, want)
+			}
+			time.Sleep(24 * time.Minute)
+		}
+		f.must(f.call())
+	})
+}
+
+func TestRESTLimitThatNamesNoWaitCostsAMinuteAndThenMore(t *testing.T) {
+	for _, kind := range []fakegithub.FaultKind{fakegithub.TooManyRequests, fakegithub.SecondaryRateLimit} {
+		simulate(t, organization, func(f *fixture) {
+			// The calls before the refused one succeed each time.
+			f.offer(appSecret(f.gh.AddApp(fakegithub.App{})))
+			for range 2 {
+				f.gh.Inject(fakegithub.Fault{Call: fakegithub.CallRegistrationToken, Kind: kind, Times: 5})
+				for _, minutes := range []time.Duration{1, 2, 4, 8, 8} {
+					wait := github.RetryAfter(f.call())
+					if wait != minutes*time.Minute {
+						f.t.Fatalf("told to wait %v, want %d minutes", wait, minutes)
+					}
+					time.Sleep(wait)
+				}
+				f.must(f.call())
+				f.gh.ExpireTokens()
+			}
+		})
+	}
+}
+
+func TestRemainingIsThatOfTheLimitThatTokensSpend(t *testing.T) {
+	simulate(t, organization, func(f *fixture) {
+		var told []int
+		client := github.NewClient(github.Options{Scope: f.Scope(), Credentials: f, Transport: f.gh, UserAgent: "test",
+			OnAttempt: func(a github.Attempt) { told = append(told, a.Remaining) }})
+		f.must(client.Authenticate(f.t.Context()))
+		if want := []int{4999, -1}; !slices.Equal(told, want) {
+			t.Errorf("remaining %v, want %v", told, want)
 		}
 	})
 }

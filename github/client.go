@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
@@ -41,6 +42,7 @@ type Client struct {
 	link      *link
 	clock     *serverClock
 	keeper    *keeper
+	patience  *patience
 }
 
 // NewClient makes no call.
@@ -57,6 +59,7 @@ func NewClient(o Options) *Client {
 		link:      &link{transport: o.Transport},
 		clock:     &serverClock{},
 		keeper:    &keeper{minting: semaphore.NewWeighted(1)},
+		patience:  &patience{waited: map[string]time.Duration{}},
 	}
 }
 
@@ -120,8 +123,11 @@ func (c *Client) sendService(ctx context.Context, g *grant, token string, r Requ
 	return err
 }
 
+// sendREST names no X-GitHub-Api-Version. A named one is refused once it is
+// retired, which would stop every job; without, GitHub takes its oldest.
 func (c *Client) sendREST(ctx context.Context, authorization string, r Request) error {
 	r.Header = http.Header{"Accept": {"application/vnd.github+json"}}
 	_, err := c.Send(ctx, c.scope.API, authorization, r)
+	c.patience.extend(r.Name, err)
 	return err
 }

@@ -30,8 +30,13 @@ type fixture struct {
 
 func simulate(t *testing.T, configURL string, test func(*fixture)) {
 	t.Helper()
+	simulateWith(t, configURL, fakegithub.Options{RunnerGroups: []string{"R&D + ops"}}, test)
+}
+
+func simulateWith(t *testing.T, configURL string, options fakegithub.Options, test func(*fixture)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, gh: fakegithub.New(fakegithub.Options{RunnerGroups: []string{"R&D + ops"}}), board: notice.NewBoard(zap.NewNop())}
+		f := &fixture{t: t, gh: fakegithub.New(options), board: notice.NewBoard(zap.NewNop())}
 		defer f.gh.Close()
 		scope, err := github.ParseScope(configURL)
 		f.must(err)

@@ -28,16 +28,16 @@ type tokenReply struct {
 
 // mint runs the whole chain from credentials to the service's admin token.
 func (c *Client) mint(ctx context.Context, credentials Credentials) (*grant, error) {
-	restToken, lifetime := credentials.token, time.Hour
+	restToken, lifetime, retries := credentials.token, time.Hour, Repeatable
 	if credentials.IsApp() {
 		installation, err := c.installationToken(ctx, credentials)
 		if err != nil {
 			return nil, err
 		}
-		restToken, lifetime = installation.Token, c.until(installation.ExpiresAt)
+		restToken, lifetime, retries = installation.Token, c.until(installation.ExpiresAt), whileAppTokenSpreads
 	}
 	registration, err := c.requestToken(ctx, "Bearer "+restToken, Request{
-		Name: "get registration token", Path: c.scope.Path() + "/actions/runners/registration-token", Retries: Repeatable,
+		Name: "get registration token", Path: c.scope.Path() + "/actions/runners/registration-token", Retries: retries,
 	})
 	if err != nil {
 		return nil, err

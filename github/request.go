@@ -36,8 +36,9 @@ const (
 	Once Retries = iota
 	// Repeatable repeats a call while GitHub is unavailable.
 	Repeatable
-	// whileTokenSpreads also repeats on 401 and 403: a new registration token
-	// is not valid everywhere at once.
+	// whileAppTokenSpreads also repeats on 401: a new installation token is not valid everywhere at once.
+	whileAppTokenSpreads
+	// whileTokenSpreads also repeats on 403, which a new registration token may get as well.
 	whileTokenSpreads
 )
 
@@ -60,7 +61,7 @@ type Attempt struct {
 	Call     string
 	Status   int // 0 when no reply came
 	Duration time.Duration
-	// Remaining is what is left of the REST rate limit, or -1 if the reply did not say.
+	// Remaining is what is left of the core REST rate limit, or -1 if the reply did not say.
 	Remaining int
 }
 
@@ -88,7 +89,7 @@ func (c *Client) Send(ctx context.Context, base, authorization string, r Request
 		failure   error
 	)
 	client := retryablehttp.Client{
-		HTTPClient:     &http.Client{Transport: keptOpen{transport}, CheckRedirect: keepMethod, Timeout: cmp.Or(r.Timeout, attemptTimeout)},
+		HTTPClient:     &http.Client{Transport: keptOpen{transport}, CheckRedirect: repeatRequest, Timeout: cmp.Or(r.Timeout, attemptTimeout)},
 		RequestLogHook: func(retryablehttp.Logger, *http.Request, int) { started = time.Now() },
 		RetryMax:       4,
 		Backoff: func(_, _ time.Duration, attempt int, _ *http.Response) time.Duration {
@@ -127,7 +128,8 @@ func (c *Client) Send(ctx context.Context, base, authorization string, r Request
 
 func (r Retries) cover(err error) bool {
 	return r >= Repeatable && errors.Is(err, ErrUnavailable) && RetryAfter(err) == 0 ||
-		r == whileTokenSpreads && Is(err, ErrUnauthorized, ErrForbidden)
+		r >= whileAppTokenSpreads && errors.Is(err, ErrUnauthorized) ||
+		r >= whileTokenSpreads && errors.Is(err, ErrForbidden)
 }
 
 func (c *Client) prepare(ctx context.Context, base, authorization string, r Request) (*retryablehttp.Request, error) {
@@ -212,7 +214,9 @@ func (c *Client) observe(call string, response *http.Response, took time.Duratio
 	attempt := Attempt{Call: call, Duration: took, Remaining: -1}
 	if response != nil {
 		attempt.Status = response.StatusCode
-		if remaining, err := strconv.Atoi(response.Header.Get("X-RateLimit-Remaining")); err == nil {
+		// Connecting to the service counts against another limit, whose figure would hide this one.
+		core := cmp.Or(response.Header.Get("X-RateLimit-Resource"), "core") == "core"
+		if remaining, err := strconv.Atoi(response.Header.Get("X-RateLimit-Remaining")); err == nil && core {
 			attempt.Remaining = remaining
 		}
 	}

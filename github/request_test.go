@@ -1,6 +1,7 @@
 package github_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -190,6 +192,44 @@ func TestOnlyNoContentConfirmsADeletion(t *testing.T) {
 	for path, want := range map[string]error{"/deleted": nil, "/renamed": nil, "/to-a-login": github.ErrUnavailable, "/ok": github.ErrUnavailable} {
 		_, err := client.Send(t.Context(), base, "Bearer token", github.Request{Name: path, Method: http.MethodDelete, Path: path})
 		wantKind(t, err, want)
+	}
+}
+
+func TestRedirects(t *testing.T) {
+	const moved = "https://github.example/repositories/7"
+	for _, c := range []struct {
+		method   string
+		status   int
+		location string
+		followed bool
+	}{
+		{http.MethodGet, http.StatusMovedPermanently, moved, true},
+		{http.MethodPost, http.StatusMovedPermanently, moved, true},
+		{http.MethodPost, http.StatusTemporaryRedirect, moved, true},
+		{http.MethodPost, http.StatusFound, "https://github.example/login", false},
+		{http.MethodGet, http.StatusMovedPermanently, "http://github.example/repositories/7", false},
+		{http.MethodPost, http.StatusTemporaryRedirect, "http://github.example/repositories/7", false},
+	} {
+		var sent []string
+		request := github.Request{Name: "call", Method: c.method}
+		if c.method == http.MethodPost {
+			request.Body = []int{1}
+		}
+		_, err := bareClient(transportFunc(func(r *http.Request) (*http.Response, error) {
+			body, _ := io.ReadAll(cmp.Or[io.ReadCloser](r.Body, http.NoBody))
+			sent = append(sent, fmt.Sprint(r.Method, r.Header["Authorization"], r.Header["Content-Type"], r.ContentLength, body))
+			if len(sent) == 1 {
+				return answering(c.status, http.Header{"Location": {c.location}}, "")(r)
+			}
+			return answering(http.StatusOK, nil, "")(r)
+		})).Send(t.Context(), organization, "Bearer token", request)
+		want := sent[:1:1]
+		if c.followed {
+			want = append(want, sent[0])
+		}
+		if !slices.Equal(sent, want) || (err == nil) != c.followed {
+			t.Errorf("%+v: sent %q, then: %v", c, sent, err)
+		}
 	}
 }
 

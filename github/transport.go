@@ -31,13 +31,23 @@ func NewTransport() *http.Transport {
 // every failure: a poll that is cut short would cost the next job a handshake.
 type keptOpen struct{ http.RoundTripper }
 
-// keepMethod follows no redirect that turns a write into a GET, as one to a
-// login page does: that page's status says nothing about the write.
-func keepMethod(next *http.Request, earlier []*http.Request) error {
-	if next.Method != earlier[0].Method || len(earlier) >= 10 {
+// repeatRequest follows a redirect with the very same request, or not at all.
+// A write never becomes a GET, as on the way to a login page: that page's
+// status says nothing about the write. Nor does a token leave TLS.
+func repeatRequest(next *http.Request, earlier []*http.Request) (err error) {
+	first := earlier[0]
+	// GitHub wants a request repeated after a 301 too, where net/http makes it a GET.
+	same := next.Method == first.Method || next.Response.StatusCode == http.StatusMovedPermanently
+	if !same || first.URL.Scheme == "https" && next.URL.Scheme != "https" || len(earlier) >= 10 {
 		return http.ErrUseLastResponse
 	}
-	return nil
+	next.Method = first.Method
+	next.Header.Set("Content-Type", first.Header.Get("Content-Type"))
+	if next.Body == nil && first.ContentLength > 0 {
+		next.ContentLength, next.GetBody = first.ContentLength, first.GetBody
+		next.Body, err = first.GetBody()
+	}
+	return err
 }
 
 // link holds the transport in use.

@@ -56,10 +56,11 @@ func (a App) PrivateKeyPEM() string {
 
 // credential is the root of a chain of tokens.
 type credential struct {
-	restCalls int
-	rights    Rights
-	isApp     bool
-	revoked   bool
+	restCalls   int
+	connections int
+	rights      Rights
+	isApp       bool
+	revoked     bool
 }
 
 type installedApp struct {

@@ -75,7 +75,7 @@ func (s *Server) installationToken(r *request) reply {
 	case r.app.Suspended:
 		return restError(http.StatusForbidden, "This installation has been suspended")
 	}
-	g := &grant{kind: AccessToken, credential: r.app.credential}
+	g := &grant{kind: AccessToken, credential: r.app.credential, starts: time.Now().Add(s.opts.TokenLag)}
 	token := s.issue(g, s.opts.Durations.InstallationToken)
 	return jsonReply(http.StatusCreated, wireToken{token, s.onWire(g.expires).Format(time.RFC3339), r.app.Rights.onWire()})
 }

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	apiVersion = "6.0-preview"
-	restLimit  = 5000
+	apiVersion      = "6.0-preview"
+	restLimit       = 5000
+	connectionLimit = 10_000
 )
 
 type request struct {
@@ -58,12 +59,20 @@ func (s *Server) handle(r *request) reply {
 	if refusal, ok := s.authenticate(r); !ok {
 		return refusal
 	}
-	if r.route.token != AccessToken {
-		return r.route.handle(s, r)
+	// The primary limits are shown but not enforced; the fault RateLimit plays their end.
+	switch answer := r.route.handle(s, r); r.route.token {
+	case AccessToken:
+		return answer.countedIn("core", restLimit, &r.grant.credential.restCalls)
+	case RegistrationToken:
+		return answer.countedIn("actions_runner_registration", connectionLimit, &r.grant.credential.connections)
+	default:
+		return answer
 	}
-	// The primary limit is shown but not enforced; the fault RateLimit plays its end.
-	r.grant.credential.restCalls++
-	return r.route.handle(s, r).with("X-RateLimit-Remaining", strconv.Itoa(restLimit-r.grant.credential.restCalls%restLimit))
+}
+
+func (r reply) countedIn(resource string, limit int, used *int) reply {
+	*used++
+	return r.with("X-RateLimit-Resource", resource).with("X-RateLimit-Remaining", strconv.Itoa(limit-*used%limit))
 }
 
 func (r *request) checkConventions() error {

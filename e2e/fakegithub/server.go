@@ -26,6 +26,8 @@ type Options struct {
 	RoundTrip time.Duration
 	// RegistrationLimit is the JIT configs per scope and Durations.RegistrationWindow: 1,500 if unset.
 	RegistrationLimit int
+	// TokenLag is how long a new installation token is refused, as while GitHub replicates it.
+	TokenLag time.Duration
 	// RunnerGroups exist in every scope beside "Default", with ids from 2.
 	RunnerGroups []string
 	// RunnerReleases are the runner's published versions, oldest first.

@@ -29,10 +29,15 @@ const maxJWTLife = 10 * time.Minute
 
 type grant struct {
 	kind       TokenKind
+	starts     time.Time
 	expires    time.Time // zero for a personal token
 	credential *credential
 	scope      *scope
 	session    *session
+}
+
+func (g *grant) validAt(now time.Time) bool {
+	return !now.Before(g.starts) && (g.expires.IsZero() || now.Before(g.expires)) && (g.credential == nil || !g.credential.revoked)
 }
 
 // ExpireTokens makes the issued tokens of these kinds, or of all, fail early with 401.
@@ -48,7 +53,9 @@ func (s *Server) issue(g *grant, life time.Duration) string {
 	var token string
 	switch g.kind {
 	case AccessToken:
-		token = "ghs_" + s.randomHex()
+		// The form of 2026: an App's id and a JWT, some 520 characters in all.
+		random := s.randomHex()
+		token = "ghs_1000_" + random + "." + strings.Repeat(random, 13) + ".-_" + random + random
 	case RegistrationToken:
 		token = "AR" + strings.ToUpper(s.randomHex())
 	default:
@@ -78,7 +85,7 @@ func (s *Server) authenticate(r *request) (refusal reply, ok bool) {
 		return s.violation(r, http.StatusUnauthorized, "got the %s, want the %s", g.kind, want), false
 	case want == appJWT:
 		return s.verifyJWT(r, token)
-	case g != nil && (g.expires.IsZero() || time.Now().Before(g.expires)) && (g.credential == nil || !g.credential.revoked):
+	case g != nil && g.validAt(time.Now()):
 		r.grant = g
 		return reply{}, true
 	case r.route.api == restAPI:
