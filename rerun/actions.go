@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"golang.org/x/time/rate"
+
 	"github.com/dayfly-ci/dayfly/github"
 )
 
@@ -16,6 +18,9 @@ const pageSize = 100
 type actions struct {
 	client *github.Client
 	run    Run
+	// pace has been paid for the first call. The others run up a debt, since
+	// waiting between them would let what was read go stale.
+	pace *rate.Limiter
 }
 
 func (a actions) path(kind string, id int64, rest string) string {
@@ -43,6 +48,7 @@ func (a actions) jobs(ctx context.Context) ([]listedJob, error) {
 			Total int         `json:"total_count"`
 			Jobs  []listedJob `json:"jobs"`
 		}
+		a.pace.Reserve()
 		err := a.client.REST(ctx, github.Request{
 			Name: call, Method: http.MethodGet, Path: a.path("runs", a.run.ID, "/jobs"), Into: &page, Retries: github.Repeatable,
 			Query: url.Values{"filter": {"all"}, "per_page": {strconv.Itoa(pageSize)}, "page": {strconv.Itoa(number)}},
@@ -65,5 +71,6 @@ func (a actions) repeat(ctx context.Context, d decision) error {
 	if d.allFailed {
 		request.Name, request.Path = "re-run failed jobs", a.path("runs", a.run.ID, "/rerun-failed-jobs")
 	}
+	a.pace.Reserve()
 	return a.client.REST(ctx, request)
 }

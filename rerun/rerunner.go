@@ -25,9 +25,12 @@ const (
 	// A run is looked at again after a tenth of the time since its loss, within these bounds.
 	soonestLook = 2 * time.Second
 	latestLook  = 5 * time.Minute
-	// lookEvery and lookBurst leave most of the hourly REST limit to others.
-	lookEvery = 3 * time.Second
-	lookBurst = 50
+	// callEvery and callBurst leave most of the hourly REST limit to others, and
+	// at three calls for a re-run keep under GitHub's 500 creations an hour.
+	callEvery = 3 * time.Second
+	callBurst = 150
+	// writeGap is what GitHub asks for between writes.
+	writeGap = time.Second
 	// A refusal that waiting may cure is borne this long. It gives an operator time to grant a permission.
 	refusalPatience = 24 * time.Hour
 	refusalWait     = 30 * time.Second
@@ -174,7 +177,7 @@ type pursuit struct {
 
 // chase looks at one run at a time, the most overdue first.
 func (r *Rerunner) chase(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Every(lookEvery), lookBurst)
+	pace := rate.NewLimiter(rate.Every(callEvery), callBurst)
 	pursuits := map[Run]pursuit{}
 	for ctx.Err() == nil {
 		runs := r.byRun()
@@ -205,21 +208,16 @@ func (r *Rerunner) chase(ctx context.Context) {
 			if pace.Wait(ctx) != nil {
 				return
 			}
-			err := r.look(ctx, next)
+			err := r.look(ctx, actions{r.options.Client, next, pace})
 			pursuits[next] = r.followUp(ctx, next, runs[next], err)
-			if wait := github.RetryAfter(err); wait > 0 {
-				select {
-				case <-ctx.Done():
-				case <-time.After(wait):
-				}
-			}
+			pause(ctx, github.RetryAfter(err))
 		}
 	}
 }
 
 // look settles or repeats a run's lost jobs, if the run has completed.
-func (r *Rerunner) look(ctx context.Context, run Run) error {
-	api := actions{r.options.Client, run}
+func (r *Rerunner) look(ctx context.Context, api actions) error {
+	run := api.run
 	state, err := api.state(ctx)
 	if err != nil || state.Status != "completed" {
 		return err
@@ -253,6 +251,7 @@ func (r *Rerunner) look(ctx context.Context, run Run) error {
 	if len(d.repeat) == 0 {
 		return nil
 	}
+	defer pause(ctx, writeGap)
 	if err := api.repeat(ctx, d); err != nil {
 		return err
 	}
@@ -275,7 +274,7 @@ func (r *Rerunner) followUp(ctx context.Context, run Run, losses []Loss, err err
 	case err == nil, ctx.Err() != nil:
 	case !github.Is(err, github.ErrForbidden, github.ErrNotFound, github.ErrRefused), says("already running"), says("current attempt"):
 		r.options.Log.Info("re-run postponed", zap.Stringer("run", run), zap.Error(err))
-	case errors.Is(err, github.ErrRefused), says("cannot be retried"), age > refusalPatience:
+	case errors.Is(err, github.ErrRefused), says("cannot be retried"), says("unable to retry"), age > refusalPatience:
 		if r.change(ctx, func(all []Loss) []Loss { return slices.DeleteFunc(all, func(l Loss) bool { return l.Run == run }) }) == nil {
 			r.abandon(losses[0].Runner, fmt.Sprintf("GitHub refuses to repeat %s: %v", run, err))
 		}
@@ -289,6 +288,13 @@ func (r *Rerunner) followUp(ctx context.Context, run Run, losses []Loss, err err
 
 func (r *Rerunner) abandon(runner, cause string) {
 	r.options.Board.Report(notice.Notice{Reason: notice.RerunAbandoned, Runner: runner, Cause: cause})
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }
 
 func wake(signal chan<- struct{}) {

@@ -169,6 +169,50 @@ func TestAFinalRefusalEndsThePursuit(t *testing.T) {
 	})
 }
 
+func TestARunThatIsTooOldIsNoMissingPermission(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.begin("first").succeed()
+		time.Sleep(31 * 24 * time.Hour) // as for an approval
+		w.begin("deploy").evict()
+		w.expect(time.Minute)
+		w.expectNotice(w.board.Recent(), notice.RerunAbandoned, "over a month ago")
+		w.expectNothingStored()
+	})
+}
+
+// loseRuns evicts the one job of each of n runs.
+func (w *world) loseRuns(n int) {
+	for i := range int64(n) {
+		w.gh.Queue(1, fakegithub.JobSpec{Labels: []string{"linux"}, RunID: runID + i})
+		w.take().evict()
+	}
+}
+
+// The same hourly limit of 5,000 pays for the tokens, without which no job starts.
+func TestManyLossesLeaveMostOfTheRESTLimit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.gh.AddToken("limited", fakegithub.Rights{Actions: fakegithub.ActionsRead})
+		w.use("limited")
+		w.restart()
+		w.loseRuns(200)
+		w.expect(time.Hour)
+		calls := w.gh.Calls()
+		if spent := calls[fakegithub.CallGetRun] + calls[fakegithub.CallListRunJobs] + calls[fakegithub.CallRerunFailed]; spent < 1000 || spent > 1400 {
+			t.Errorf("%d calls in an hour, want about 1,350", spent)
+		}
+	})
+}
+
+func TestRerunsAreAskedForASecondApart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.loseRuns(30)
+		time.Sleep(10*time.Second - time.Millisecond)
+		if reruns := w.gh.Totals().Reruns; reruns != 10 {
+			t.Errorf("%d re-runs in 10 seconds, want 10", reruns)
+		}
+	})
+}
+
 func TestALossOutlastsAnOutageOfTheStore(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.store.setDown(true)

@@ -15,12 +15,14 @@ const (
 	firstRunID     = 40_000_000_000
 	firstListingID = 90_000_000_000
 	maxReruns      = 50
-	leanRetention  = time.Hour // of a run with a killed job, which may yet be re-run
+	rerunWindow    = 30 * 24 * time.Hour // from the first attempt
+	leanRetention  = time.Hour           // of a run with a killed job, which may yet be re-run
 )
 
 type run struct {
 	id         int64
 	repository string // owner/name, in lower case
+	created    time.Time
 	attempts   [][]*listing
 	open       int
 	final      bool
@@ -51,7 +53,7 @@ func (w *run) has(outcomes ...Outcome) bool {
 func (s *Server) joinRun(j *job) {
 	w := s.runs[j.Spec.RunID]
 	if w == nil {
-		w = &run{id: j.Spec.RunID, repository: strings.ToLower(j.Spec.Owner + "/" + j.Spec.Repository), attempts: [][]*listing{nil}}
+		w = &run{id: j.Spec.RunID, repository: strings.ToLower(j.Spec.Owner + "/" + j.Spec.Repository), created: time.Now(), attempts: [][]*listing{nil}}
 		s.runs[w.id] = w
 	}
 	s.disarm(w.forgetting)
@@ -222,6 +224,9 @@ func (s *Server) rerunFailed(_ *request, w *run) reply {
 }
 
 func (s *Server) rerun(w *run, chosen func(*job) bool) reply {
+	if time.Since(w.created) > rerunWindow {
+		return restError(http.StatusForbidden, "Unable to retry this workflow run because it was created over a month ago")
+	}
 	previous := w.latest()
 	if w.final || len(w.attempts) > maxReruns || !slices.ContainsFunc(previous, func(l *listing) bool { return chosen(l.job) }) {
 		return restError(http.StatusForbidden, "This workflow run cannot be retried")
