@@ -135,11 +135,16 @@ func (e *exam) checkRerunPermission(ctx context.Context, credentials github.Cred
 	if !e.values.Rerun.Enabled {
 		return passed("the %v may manage the runners of %s", credentials, scope.URL)
 	}
-	if scope.Repository != "" {
+	const cure = "Give it the repository permission Actions (write), or a classic token the scope repo."
+	switch right := e.client.RerunRight(); {
+	case right == github.Granted:
+		return passed("the %v may manage the runners of %s, and re-run jobs in the repositories that it reaches", credentials, scope.URL)
+	case right == github.Withheld:
+		return failed(fmt.Sprintf("rerun is enabled, but the %v may not re-run jobs", credentials), cure)
+	case scope.Repository != "":
 		err := e.client.REST(ctx, github.Request{Name: "list runs", Method: http.MethodGet, Path: scope.Path() + "/actions/runs", Retries: github.Repeatable})
 		if github.Is(err, github.ErrForbidden, github.ErrNotFound) {
-			return failed(fmt.Sprintf("rerun is enabled, but the %v may not read workflow runs: %v", credentials, err),
-				"Give it the repository permission Actions (write), or a classic token the scope repo.")
+			return failed(fmt.Sprintf("rerun is enabled, but the %v may not read workflow runs: %v", credentials, err), cure)
 		}
 	}
 	return passed("the %v may manage the runners of %s; only a re-run can show that it also has Actions (write)", credentials, scope.URL)

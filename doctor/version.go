@@ -17,7 +17,7 @@ import (
 	"github.com/dayfly-ci/dayfly/pods"
 )
 
-// updateWithin is how long after a release GitHub accepts the runners before it.
+// updateWithin is how long after any release, a patch too, GitHub promises to accept the runners before it.
 const updateWithin = 30 * 24 * time.Hour
 
 // runnerVersion matches the runner's versions, which all lie in 2.100 to 2.999, and so seldom an image's own.
@@ -60,6 +60,11 @@ func (e *exam) checkVersion(ctx context.Context) Finding {
 		return passed("runner %v is current", used)
 	}
 	cure := fmt.Sprintf("Use an image with runner %v in template.", newest)
+	if end := e.retiredAt(ctx, used); end.After(time.Now()) {
+		return warned(fmt.Sprintf("runner %v of %s is behind %v; GitHub refuses it from %s", used, runner.Image, newest, end.Format(time.DateOnly)), cure)
+	} else if !end.IsZero() {
+		return failed(fmt.Sprintf("runner %v of %s is outdated: GitHub has refused it since %s", used, runner.Image, end.Format(time.DateOnly)), cure)
+	}
 	if since := e.supersededAt(ctx, used, newest); !since.IsZero() && time.Since(since) > updateWithin {
 		return failed(fmt.Sprintf("runner %v of %s is outdated: it was superseded on %s, and GitHub may refuse it from 30 days later",
 			used, runner.Image, since.Format(time.DateOnly)), cure)
@@ -83,15 +88,36 @@ func (e *exam) newestRunner(ctx context.Context) (*version.Version, error) {
 	return nil, github.Malformed(call, "no version")
 }
 
+// retiredAt is when a version can no longer register or get a job. It is zero where GitHub does not say.
+func (e *exam) retiredAt(ctx context.Context, used *version.Version) time.Time {
+	var ends struct {
+		Registration time.Time `json:"registration_deprecates_at"`
+		Runtime      time.Time `json:"runtime_deprecates_at"`
+	}
+	_ = e.client.REST(ctx, github.Request{
+		Name: "get runner retirement", Method: http.MethodGet, Path: fmt.Sprintf("%s/actions/runners/deprecations/%v", e.values.Scope.Path(), used), Into: &ends,
+	})
+	return earlier(ends.Registration, ends.Runtime)
+}
+
 // supersededAt is zero where GitHub does not say, as on a server of one's own.
-func (e *exam) supersededAt(ctx context.Context, used, newest *version.Version) time.Time {
-	successor := version.MajorMinor(used.Major(), used.Minor()+1).WithPatch(0)
-	if newest.LessThan(successor) {
-		successor = newest
+func (e *exam) supersededAt(ctx context.Context, used, newest *version.Version) (first time.Time) {
+	for _, successor := range []*version.Version{used.WithPatch(used.Patch() + 1), version.MajorMinor(used.Major(), used.Minor()+1).WithPatch(0)} {
+		var release struct {
+			PublishedAt time.Time `json:"published_at"`
+		}
+		if newest.AtLeast(successor) {
+			_ = e.client.REST(ctx, github.Request{Name: "get runner release", Method: http.MethodGet, Path: fmt.Sprintf("/repos/actions/runner/releases/tags/v%v", successor), Into: &release})
+		}
+		first = earlier(first, release.PublishedAt)
 	}
-	var release struct {
-		PublishedAt time.Time `json:"published_at"`
+	return first
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
-	_ = e.client.REST(ctx, github.Request{Name: "get runner release", Method: http.MethodGet, Path: fmt.Sprintf("/repos/actions/runner/releases/tags/v%v", successor), Into: &release})
-	return release.PublishedAt
+	return a
 }

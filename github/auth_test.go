@@ -168,9 +168,9 @@ func TestRESTLimitThatNamesNoWaitCostsAMinuteAndThenMore(t *testing.T) {
 			f.offer(appSecret(f.gh.AddApp(fakegithub.App{})))
 			for range 2 {
 				f.gh.Inject(fakegithub.Fault{Call: fakegithub.CallRegistrationToken, Kind: kind, Times: 5})
-				for _, minutes := range []time.Duration{1, 2, 4, 8, 8} {
+				for _, minutes := range []int{1, 2, 4, 8, 8} {
 					wait := github.RetryAfter(f.call())
-					if wait != minutes*time.Minute {
+					if wait != time.Duration(minutes)*time.Minute {
 						f.t.Fatalf("told to wait %v, want %d minutes", wait, minutes)
 					}
 					time.Sleep(wait)
@@ -192,6 +192,29 @@ func TestRemainingIsThatOfTheLimitThatTokensSpend(t *testing.T) {
 			t.Errorf("remaining %v, want %v", told, want)
 		}
 	})
+}
+
+func TestSigningInShowsTheRightToRerun(t *testing.T) {
+	for access, want := range map[fakegithub.ActionsAccess]github.Right{
+		fakegithub.ActionsWrite: github.Granted, fakegithub.ActionsRead: github.Withheld, fakegithub.ActionsNone: github.Withheld,
+	} {
+		simulate(t, organization, func(f *fixture) {
+			f.offer(appSecret(f.gh.AddApp(fakegithub.App{Rights: fakegithub.Rights{Actions: access}})))
+			if f.must(f.call()); f.RerunRight() != want {
+				t.Errorf("an App with access %v: got %v, want %v", access, f.RerunRight(), want)
+			}
+		})
+	}
+	for scopes, want := range map[string]github.Right{
+		"admin:org, repo": github.Granted, "admin:org, repo:status": github.Withheld, "admin:org, public_repo": github.Unshown, "": github.Unshown,
+	} {
+		simulate(t, organization, func(f *fixture) {
+			f.gh.AddToken(fakegithub.Token, fakegithub.Rights{OAuthScopes: scopes})
+			if f.must(f.call()); f.RerunRight() != want {
+				t.Errorf("a token with %q: got %v, want %v", scopes, f.RerunRight(), want)
+			}
+		})
+	}
 }
 
 func TestRotationKeepsTheLastGoodCredentials(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -18,26 +20,61 @@ type grant struct {
 	serviceURL  string
 	renewAt     time.Time
 	expiresAt   time.Time
+	reruns      Right
+}
+
+// Right is what signing in showed of a permission.
+type Right int
+
+// The answers. A fine-grained token shows nothing.
+const (
+	Unshown Right = iota
+	Granted
+	Withheld
+)
+
+// RerunRight is whether the accepted credentials may re-run jobs in the repositories that they reach.
+func (c *Client) RerunRight() Right {
+	if g := c.keeper.current(); g != nil {
+		return g.reruns
+	}
+	return Unshown
+}
+
+// rerunRight reads an installation's permissions, or a classic token's scopes.
+func rerunRight(permissions map[string]string, scopeList string) Right {
+	scopes := strings.Fields(strings.ReplaceAll(scopeList, ",", " "))
+	switch {
+	case permissions["actions"] == "write", slices.Contains(scopes, "repo"):
+		return Granted
+	case len(permissions)+len(scopes) == 0, slices.Contains(scopes, "public_repo"):
+		return Unshown
+	}
+	return Withheld
 }
 
 type tokenReply struct {
-	Token     string    `json:"token"`
-	ExpiresAt time.Time `json:"expires_at"`
-	URL       string    `json:"url"`
+	Token       string            `json:"token"`
+	ExpiresAt   time.Time         `json:"expires_at"`
+	URL         string            `json:"url"`
+	Permissions map[string]string `json:"permissions"`
 }
 
 // mint runs the whole chain from credentials to the service's admin token.
 func (c *Client) mint(ctx context.Context, credentials Credentials) (*grant, error) {
 	restToken, lifetime, retries := credentials.token, time.Hour, Repeatable
+	var permissions map[string]string
 	if credentials.IsApp() {
 		installation, err := c.installationToken(ctx, credentials)
 		if err != nil {
 			return nil, err
 		}
 		restToken, lifetime, retries = installation.Token, c.until(installation.ExpiresAt), whileAppTokenSpreads
+		permissions = installation.Permissions
 	}
+	var header http.Header
 	registration, err := c.requestToken(ctx, "Bearer "+restToken, Request{
-		Name: "get registration token", Path: c.scope.Path() + "/actions/runners/registration-token", Retries: retries,
+		Name: "get registration token", Path: c.scope.Path() + "/actions/runners/registration-token", Retries: retries, HeaderInto: &header,
 	})
 	if err != nil {
 		return nil, err
@@ -65,6 +102,7 @@ func (c *Client) mint(ctx context.Context, credentials Credentials) (*grant, err
 		serviceURL:  admin.URL,
 		renewAt:     expiresAt.Add(-min(2*time.Minute, lifetime/3)),
 		expiresAt:   expiresAt,
+		reruns:      rerunRight(permissions, header.Get("X-OAuth-Scopes")),
 	}, nil
 }
 

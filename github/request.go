@@ -53,7 +53,9 @@ type Request struct {
 	Body    any // encoded as JSON unless nil
 	Into    any // decodes a successful reply's body, unless nil or the body is empty
 	Retries Retries
-	Timeout time.Duration // of each attempt; 30 s by default
+	// HeaderInto receives the last reply's header, unless nil.
+	HeaderInto *http.Header
+	Timeout    time.Duration // of each attempt; 30 s by default
 }
 
 // Attempt is one exchange with GitHub, for metrics.
@@ -165,6 +167,9 @@ func (c *Client) prepare(ctx context.Context, base, authorization string, r Requ
 
 func (c *Client) read(response *http.Response, r Request, authorization string) error {
 	c.clock.learn(response.Header)
+	if r.HeaderInto != nil {
+		*r.HeaderInto = response.Header
+	}
 	succeeded, limit := response.StatusCode/100 == 2, int64(maxErrorReply)
 	if succeeded {
 		limit = MaxReply

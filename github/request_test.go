@@ -217,7 +217,7 @@ func TestRedirects(t *testing.T) {
 		}
 		_, err := bareClient(transportFunc(func(r *http.Request) (*http.Response, error) {
 			body, _ := io.ReadAll(cmp.Or[io.ReadCloser](r.Body, http.NoBody))
-			sent = append(sent, fmt.Sprint(r.Method, r.Header["Authorization"], r.Header["Content-Type"], r.ContentLength, body))
+			sent = append(sent, fmt.Sprint(r.Method, r.Header["Authorization"], r.Header["Content-Type"], r.ContentLength, string(body)))
 			if len(sent) == 1 {
 				return answering(c.status, http.Header{"Location": {c.location}}, "")(r)
 			}

@@ -21,6 +21,8 @@ type Rights struct {
 	Scopes    []string
 	NoRunners bool // it may not manage runners
 	Actions   ActionsAccess
+	// OAuthScopes is what replies say of a classic token. It grants nothing.
+	OAuthScopes string
 }
 
 // ActionsAccess is the repository permission that reading and re-running jobs takes.

@@ -10,6 +10,8 @@ import (
 type RunnerRelease struct {
 	Version   string
 	Published time.Time
+	// Retires is when it gets no more jobs, if GitHub says.
+	Retires time.Time
 }
 
 func (s *Server) listDownloads(r *request) reply {
@@ -37,4 +39,16 @@ func (s *Server) getRunnerRelease(r *request) reply {
 		Tag       string    `json:"tag_name"`
 		Published time.Time `json:"published_at"`
 	}{r.params[0], s.opts.RunnerReleases[i].Published.UTC()})
+}
+
+func (s *Server) getRunnerRetirement(r *request) reply {
+	wanted := r.params[len(r.params)-1]
+	i := slices.IndexFunc(s.opts.RunnerReleases, func(release RunnerRelease) bool { return release.Version == wanted })
+	if i < 0 || s.opts.RunnerReleases[i].Retires.IsZero() {
+		return notFound()
+	}
+	return jsonReply(http.StatusOK, struct {
+		Version string    `json:"runner_version"`
+		Runtime time.Time `json:"runtime_deprecates_at"`
+	}{wanted, s.opts.RunnerReleases[i].Retires.UTC()})
 }

@@ -62,6 +62,9 @@ func (s *Server) handle(r *request) reply {
 	// The primary limits are shown but not enforced; the fault RateLimit plays their end.
 	switch answer := r.route.handle(s, r); r.route.token {
 	case AccessToken:
+		if scopes := r.grant.credential.rights.OAuthScopes; scopes != "" {
+			answer = answer.with("X-OAuth-Scopes", scopes)
+		}
 		return answer.countedIn("core", restLimit, &r.grant.credential.restCalls)
 	case RegistrationToken:
 		return answer.countedIn("actions_runner_registration", connectionLimit, &r.grant.credential.connections)

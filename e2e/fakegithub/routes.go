@@ -42,7 +42,7 @@ const (
 	CallDeleteRun         Call = "delete run"
 	CallPush              Call = "push" // a tree, a commit or a branch
 	CallDeleteBranch      Call = "delete branch"
-	CallRunnerVersions    Call = "runner versions" // the downloads, or a release
+	CallRunnerVersions    Call = "runner versions" // the downloads, a release or its retirement
 )
 
 // api is one of the three base URLs.
@@ -113,6 +113,7 @@ func buildRoutes() []*route {
 		add(restAPI, CallInstallation, get, scope+"/installation", appJWT, (*Server).findInstallation)
 		add(restAPI, CallRegistrationToken, post, scope+"/actions/runners/registration-token", AccessToken, (*Server).registrationToken)
 		add(restAPI, CallRunnerVersions, get, scope+"/actions/runners/downloads", AccessToken, (*Server).listDownloads)
+		add(restAPI, CallRunnerVersions, get, scope+"/actions/runners/deprecations/*", AccessToken, (*Server).getRunnerRetirement)
 	}
 	add(restAPI, CallRunnerVersions, get, "/repos/actions/runner/releases/tags/*", AccessToken, (*Server).getRunnerRelease)
 	add(restAPI, CallGetRun, get, actionsAPI+"/runs/*", AccessToken, inRun((*Server).getRun))
