@@ -5,6 +5,7 @@ type lane int
 
 const (
 	launches lane = iota
+	nudges
 	protections
 	deletions
 	removals
@@ -13,8 +14,8 @@ const (
 )
 
 func (launch) lane() lane     { return launches }
+func (nudge) lane() lane      { return nudges }
 func (protect) lane() lane    { return protections }
-func (nudge) lane() lane      { return protections }
 func (deletePod) lane() lane  { return deletions }
 func (deregister) lane() lane { return removals }
 func (lookUp) lane() lane     { return inquiries }
@@ -24,9 +25,10 @@ func (survey) lane() lane     { return inquiries }
 const burstLaunches = 8
 
 // The most calls in flight in each lane, and the most while a burst of launches needs the servers.
+// Nudges do not give way: they finish launches, and it is in a burst that Secrets come late.
 var (
-	laneWidths  = [laneCount]int{launches: maxLaunching, protections: 16, deletions: 48, removals: 32, inquiries: 16}
-	burstWidths = [laneCount]int{launches: maxLaunching, protections: 2, deletions: 4, removals: 4, inquiries: 2}
+	laneWidths  = [laneCount]int{launches: maxLaunching, nudges: 16, protections: 16, deletions: 48, removals: 32, inquiries: 16}
+	burstWidths = [laneCount]int{launches: maxLaunching, nudges: 16, protections: 2, deletions: 4, removals: 4, inquiries: 2}
 )
 
 type lanes struct {

@@ -11,8 +11,8 @@ import (
 const (
 	// GitHub allows 100 concurrent calls.
 	maxLaunching = 100
-	// A few failures in a row are chance.
-	registrationStreak = 5
+	// Fewer failures in a row than this are chance, unless the server names a cause.
+	chanceStreak = 5
 	// throttleWait is the wait after a refusal that names none.
 	throttleWait = 15 * time.Second
 )
@@ -105,7 +105,7 @@ func (p *planner) launched(r *runner, e launched) {
 	if e.stage == registering {
 		p.registrationFailed(r, refusal)
 	} else {
-		p.admissionFailed(r, refusal, e.uid != "")
+		p.admissionFailed(r, refusal, refused, e.uid != "")
 	}
 }
 
@@ -117,7 +117,7 @@ func (p *planner) registrationFailed(r *runner, refusal *RefusalError) {
 	pause := backoff(time.Second, g.trips, 10*time.Second)
 	if g.streak++; refusal.Reason == notice.RateLimited {
 		p.capacity.throttledAt, pause = p.now, throttleWait
-	} else if g.streak < registrationStreak {
+	} else if g.streak < chanceStreak {
 		return
 	}
 	if refusal.Wait > 0 {
@@ -127,9 +127,13 @@ func (p *planner) registrationFailed(r *runner, refusal *RefusalError) {
 	p.trip(registration, pause)
 }
 
-func (p *planner) admissionFailed(r *runner, refusal *RefusalError, podCreated bool) {
+func (p *planner) admissionFailed(r *runner, refusal *RefusalError, named, podCreated bool) {
 	g := &p.gates[admission]
 	if !g.judges(r) {
+		return
+	}
+	// A busy API server drops a call now and then, and widening again takes five rounds of launches.
+	if g.streak++; !named && g.streak < chanceStreak {
 		return
 	}
 	pause := backoff(250*time.Millisecond, g.trips, 4*time.Second)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -183,6 +184,38 @@ func TestPodOnANodeThatNeverTakesItUpIsReplaced(t *testing.T) {
 	order := s.after(assigned(1))[0].(launch)
 	s.after(launched{name: order.Name, stage: creating, id: 1, uid: "uid"}, PodSeen{Pod{Registration: order.Registration, UID: "uid", Node: "dead", Unheeded: true}})
 	s.expect(s.wait(permanentLimit), "deregister", "launch")
+}
+
+func TestAdmissionGateClosesOnARefusalOrAStreak(t *testing.T) {
+	for _, test := range []struct {
+		err      error
+		failures int
+	}{
+		{&RefusalError{Reason: notice.PodRefused, Err: errors.New("denied")}, 1},
+		{errors.New("timed out"), chanceStreak},
+	} {
+		s := newStage(t, 0, 10)
+		actions := s.after(assigned(1))
+		for range test.failures {
+			s.expect(actions, "launch")
+			actions = s.after(launched{name: actions[0].(launch).Name, stage: creating, id: 1, err: test.err})
+			s.expect(actions[:1], "deregister")
+			actions = actions[1:]
+		}
+		if s.expect(actions); len(s.raised) != 1 {
+			t.Errorf("after %v the conditions are %v", test.err, s.raised)
+		}
+	}
+}
+
+func TestNudgeOvertakesTheMarksOfABurst(t *testing.T) {
+	var work lanes
+	work.add(slices.Concat(slices.Repeat([]action{launch{}, protect{}}, maxLaunching), []action{nudge{}}))
+	var started []action
+	work.dispatch(func(a action) { started = append(started, a) })
+	if !slices.ContainsFunc(started, func(a action) bool { _, is := a.(nudge); return is }) {
+		t.Error("the nudge waits")
+	}
 }
 
 func TestDeadRunnerDoesNotHideAJobThatItNeverBegan(t *testing.T) {

@@ -119,6 +119,15 @@ func TestRegistrationThatLapsesWhilePending(t *testing.T) {
 	})
 }
 
+func TestRareAPIFailuresDoNotSlowABurst(t *testing.T) {
+	enact(t, Options{}, func(s scene) {
+		s.Cluster.Change(func(c *Conditions) { c.Latency, c.FailureRate = 500*time.Millisecond, 0.01 })
+		s.Queue(500, time.Hour)
+		s.expectRunning(500, 40*time.Second)
+		s.expectNotices(notice.KubernetesFailing, 0)
+	})
+}
+
 func TestSlowNodeIsNoFailure(t *testing.T) {
 	enact(t, Options{}, func(s scene) {
 		before := s.GitHub.Totals().Registrations
