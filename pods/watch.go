@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
+	"github.com/dayfly-ci/dayfly/follow"
 	"github.com/dayfly-ci/dayfly/notice"
 )
 
@@ -50,20 +51,15 @@ func (s *Store) readable(ctx context.Context, err error) error {
 // Watch posts each pod's changes until ctx ends. It calls synced once all that exist have been posted.
 func (s *Store) Watch(ctx context.Context, post func(ephemeral.Event), synced func()) {
 	relay := &relay{post: post, synced: sync.OnceFunc(synced), gone: map[string]ephemeral.Event{}}
-	cache.NewReflector(pagedSource{&cache.ListWatch{
+	follow.Changes(ctx, &cache.ListWatch{
 		ListWithContextFunc: s.listNews,
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = Selector(s.blueprint.values.Release.Name)
 			changes, err := s.core.Pods(s.namespace).Watch(ctx, options)
 			return changes, s.readable(ctx, err)
 		},
-	}}, &corev1.Pod{}, relay, 0).RunWithContext(ctx)
+	}, relay)
 }
-
-// pagedSource declines streamed lists, which would hold every whole pod in memory at once.
-type pagedSource struct{ *cache.ListWatch }
-
-func (pagedSource) IsWatchListSemanticsUnSupported() bool { return true }
 
 // listNews asks for no resource version, since a stale list would hide the predecessor's last pods.
 func (s *Store) listNews(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {

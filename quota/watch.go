@@ -12,12 +12,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
+	"github.com/dayfly-ci/dayfly/follow"
 )
 
-// Watch tells of a namespace's quotas after each change, until ctx ends.
+// Watch tells of a namespace's quotas as they are now and after each change, until ctx ends.
 // Without the right to read them it tells of none, and keeps trying in silence.
 func Watch(ctx context.Context, client typedcorev1.ResourceQuotaInterface, tell func([]*corev1.ResourceQuota)) {
-	informer := cache.NewSharedInformer(&cache.ListWatch{
+	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			list, err := client.List(ctx, o)
 			if apierrors.IsForbidden(err) {
@@ -27,22 +28,14 @@ func Watch(ctx context.Context, client typedcorev1.ResourceQuotaInterface, tell 
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) { return client.Watch(ctx, o) },
-	}, &corev1.ResourceQuota{}, 0)
-	changed := func() {
-		var quotas []*corev1.ResourceQuota
-		for _, object := range informer.GetStore().List() {
-			quotas = append(quotas, object.(*corev1.ResourceQuota))
+	}
+	follow.Changes(ctx, source, cache.NewUndeltaStore(func(objects []any) {
+		quotas := make([]*corev1.ResourceQuota, len(objects))
+		for i, object := range objects {
+			quotas[i] = object.(*corev1.ResourceQuota)
 		}
 		tell(quotas)
-	}
-	// Neither call can fail before the informer runs.
-	_ = informer.SetWatchErrorHandlerWithContext(func(context.Context, *cache.Reflector, error) {})
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { changed() },
-		UpdateFunc: func(_, _ any) { changed() },
-		DeleteFunc: func(any) { changed() },
-	})
-	informer.RunWithContext(ctx)
+	}, cache.MetaNamespaceKeyFunc))
 }
 
 // RunnerRoom is the room for the one of the templates that has most.
