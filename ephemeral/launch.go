@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -114,7 +115,7 @@ func (p *planner) registrationFailed(r *runner, refusal *RefusalError) {
 	if !g.judges(r) {
 		return
 	}
-	pause := backoff(time.Second, g.trips, 10*time.Second)
+	pause := pace.Doubled(time.Second, g.trips, 10*time.Second)
 	if g.streak++; refusal.Reason == notice.RateLimited {
 		p.capacity.throttledAt, pause = p.now, throttleWait
 	} else if g.streak < chanceStreak {
@@ -136,10 +137,10 @@ func (p *planner) admissionFailed(r *runner, refusal *RefusalError, named, podCr
 	if g.streak++; !named && g.streak < chanceStreak {
 		return
 	}
-	pause := backoff(250*time.Millisecond, g.trips, 4*time.Second)
+	pause := pace.Doubled(250*time.Millisecond, g.trips, 4*time.Second)
 	if podCreated {
 		// No dry run foresaw this, so each try costs a registration.
-		pause = backoff(time.Second, g.trips, 15*time.Second)
+		pause = pace.Doubled(time.Second, g.trips, 15*time.Second)
 	}
 	g.spendsRegistrations = podCreated
 	p.blame(admission, refusal.Reason, fmt.Sprintf("Kubernetes takes no runner pod: %v", refusal))

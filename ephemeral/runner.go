@@ -1,6 +1,10 @@
 package ephemeral
 
-import "time"
+import (
+	"time"
+
+	"github.com/dayfly-ci/dayfly/pace"
+)
 
 // departure is why a runner goes.
 type departure string
@@ -136,11 +140,7 @@ func (t *track) done(now time.Time, err error) {
 		*t = track{}
 		return
 	}
-	*t = track{failures: t.failures + 1, retryAt: now.Add(backoff(250*time.Millisecond, t.failures, 15*time.Second))}
-}
-
-func backoff(first time.Duration, doublings int, limit time.Duration) time.Duration {
-	return min(first<<min(doublings, 16), limit)
+	*t = track{failures: t.failures + 1, retryAt: now.Add(pace.Doubled(250*time.Millisecond, t.failures, 15*time.Second))}
 }
 
 func later(a, b time.Time) time.Time {

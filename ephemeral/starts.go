@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -45,7 +46,7 @@ func (s *starts) provingTime() time.Duration {
 }
 
 func (s *starts) connectLimit() time.Duration {
-	return backoff(firstConnectLimit, s.connectLimits, 8*firstConnectLimit)
+	return pace.Doubled(firstConnectLimit, s.connectLimits, 8*firstConnectLimit)
 }
 
 func (p *planner) startFailed(r *runner, reason notice.Reason, detail string) {
@@ -66,7 +67,7 @@ func (p *planner) startFailed(r *runner, reason notice.Reason, detail string) {
 	if reason == notice.NeverConnected {
 		p.starts.connectLimits++
 	}
-	pause := backoff(startPause, g.trips, 10*time.Second)
+	pause := pace.Doubled(startPause, g.trips, 10*time.Second)
 	if g.trips >= 20 {
 		pause = 30 * time.Second
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -51,7 +52,7 @@ func (p *planner) survey() {
 		wait = orphanAge
 	}
 	if s.suspicion {
-		wait = min(wait, backoff(suspectAfter, s.fruitless, time.Minute))
+		wait = min(wait, pace.Doubled(suspectAfter, s.fruitless, time.Minute))
 	}
 	if !s.endedAt.IsZero() && !p.reached(s.endedAt.Add(wait)) {
 		return

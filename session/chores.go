@@ -12,6 +12,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/github"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 // doChores does what takes the session but must not delay its polls. It calls
@@ -37,7 +38,7 @@ func (k *Keeper) doChores(ctx context.Context, set scaleSet, end func()) {
 // persist tries until it works or ctx ends, and reports which.
 func persist(ctx context.Context, longest time.Duration, try func() bool) bool {
 	for failures := 0; !try(); failures++ {
-		if !pause(ctx, jittered(250*time.Millisecond, failures, longest)) {
+		if !pace.Sleep(ctx, pace.Jittered(250*time.Millisecond, failures, longest)) {
 			return false
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/github"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -99,8 +99,6 @@ func (k *Keeper) holding(sessionID string) {
 // ErrHeldElsewhere ends a Retiring keeper whose scale set another listener serves.
 var ErrHeldElsewhere = errors.New("another listener holds the scale set")
 
-var troubles = []notice.Reason{notice.SessionHeld, notice.RunnerGroupMissing, notice.ScaleSetRefused, notice.GitHubUnreachable, notice.RateLimited}
-
 // Run returns when ctx ends: no remote error stops it. A Retiring keeper also
 // returns nil once the scale set is gone, or ErrHeldElsewhere.
 func (k *Keeper) Run(ctx context.Context) error {
@@ -150,7 +148,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 			}
 			heldSince = time.Time{}
 		}
-		pause(ctx, max(github.RetryAfter(err), jittered(100*time.Millisecond, failures, longest)))
+		pace.Sleep(ctx, max(github.RetryAfter(err), pace.Jittered(100*time.Millisecond, failures, longest)))
 	}
 	return ctx.Err()
 }
@@ -175,9 +173,9 @@ func (k *Keeper) open(ctx context.Context) (scaleSet, *session, error) {
 
 // hold serves one session, and returns what ended it.
 func (k *Keeper) hold(ctx context.Context, set scaleSet, s *session) error {
-	k.Board.Clear(notice.SessionHeld, notice.RunnerGroupMissing, notice.ScaleSetRefused)
+	k.Board.Clear(openingTroubles...)
 	if !k.pollsFail {
-		k.Board.Clear(troubles...)
+		k.Board.Clear(pollTroubles...)
 		k.polled()
 	}
 	k.Log.Info("session opened", zap.String("scaleSet", k.Name), zap.Int64("scaleSetId", set.ID), zap.String("url", k.Client.Scope().URL))
@@ -206,41 +204,4 @@ func (k *Keeper) hold(ctx context.Context, set scaleSet, s *session) error {
 		k.Log.Info("session closed")
 	}
 	return err
-}
-
-// raise says why no session can be had or kept.
-func (k *Keeper) raise(err error) {
-	reason := notice.GitHubUnreachable
-	switch {
-	case errors.Is(err, github.ErrNoAccess):
-		return // the client has said why
-	case errors.Is(err, errSessionHeld):
-		reason = notice.SessionHeld
-	case errors.Is(err, github.ErrNoSuchGroup):
-		reason = notice.RunnerGroupMissing
-	case errors.Is(err, github.ErrRateLimited):
-		reason = notice.RateLimited
-	case github.Is(err, github.ErrForbidden, github.ErrRefused):
-		reason = notice.ScaleSetRefused
-	}
-	for _, other := range troubles {
-		if other != reason && other != notice.RateLimited {
-			k.Board.Clear(other)
-		}
-	}
-	k.Board.Raise(notice.Notice{Reason: reason, Cause: fmt.Sprintf("Cannot serve scale set %s: %v", k.Name, err)})
-}
-
-// pause reports whether ctx outlasted the wait.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(wait):
-	}
-	return ctx.Err() == nil
-}
-
-func jittered(first time.Duration, doublings int, limit time.Duration) time.Duration {
-	wait := min(first<<min(doublings, 16), limit)
-	return wait - rand.N(wait/4)
 }

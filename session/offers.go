@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -126,7 +127,7 @@ func (a *acquirer) run(ctx context.Context) {
 			continue
 		}
 		listedAt = time.Time{} // the list has whatever was not acquired
-		pause(ctx, jittered(250*time.Millisecond, failures, 15*time.Second))
+		pace.Sleep(ctx, pace.Jittered(250*time.Millisecond, failures, 15*time.Second))
 		failures++
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/github"
-	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -106,12 +106,12 @@ func (p *poller) run(ctx context.Context) error {
 			if time.Since(failingSince) > lapse {
 				return err
 			}
-			pause(ctx, max(min(github.RetryAfter(err), lapse), jittered(50*time.Millisecond, failures-1, 5*time.Second)))
+			pace.Sleep(ctx, max(min(github.RetryAfter(err), lapse), pace.Jittered(50*time.Millisecond, failures-1, 5*time.Second)))
 			continue
 		case err == nil:
 			p.polled()
 			if p.pollsFail {
-				p.Board.Clear(notice.GitHubUnreachable, notice.RateLimited)
+				p.Board.Clear(pollTroubles...)
 			}
 			failures, p.pollsFail = 0, false
 		}
@@ -122,7 +122,7 @@ func (p *poller) run(ctx context.Context) error {
 			hasty, replayed = 0, !settled
 		} else if err == nil && time.Since(began) < time.Second {
 			// Empty replies and repeats can come at once, without end.
-			pause(ctx, jittered(20*time.Millisecond, hasty, time.Second))
+			pace.Sleep(ctx, pace.Jittered(20*time.Millisecond, hasty, time.Second))
 			hasty++
 		}
 		drained := err == nil && !fresh

@@ -14,6 +14,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 // RefreshEvery is how often Follow and the page read again.
@@ -63,10 +65,8 @@ func (r *Reader) Follow(ctx context.Context, show func(Overview, error) error) e
 		if err := show(overview, err); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, RefreshEvery) {
 			return nil
-		case <-time.After(RefreshEvery):
 		}
 	}
 }

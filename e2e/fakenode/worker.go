@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -219,10 +221,7 @@ func (w *worker) supervise(c container) {
 	}
 	finished := metav1.Now()
 	w.node.note(Change{Pod: w.pod(), Step: Exited, Exit: exit})
-	select {
-	case <-time.After(w.node.options.ExitDelay):
-	case <-w.ctx.Done():
-	}
+	pace.Sleep(w.ctx, w.node.options.ExitDelay)
 	<-reported
 	status := terminated(w.pod(), exit, started, finished)
 	if cause == nodePressure {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 var errAPI = errors.New("the API server does not answer")
@@ -19,17 +20,11 @@ type apiClient struct {
 	listener *Listener
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
-}
-
 // call runs effect under the cluster's lock, unless a fault comes first. Its reply may be lost.
 func (c apiClient) call(ctx context.Context, effect func() error) error {
-	if err := cmp.Or(c.listener.step(), sleep(ctx, c.Conditions().Latency)); err != nil {
+	crashed := c.listener.step()
+	pace.Sleep(ctx, c.Conditions().Latency)
+	if err := cmp.Or(crashed, ctx.Err()); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -153,7 +148,7 @@ func (c apiClient) watch(ctx context.Context, post func(ephemeral.Event), synced
 		delete(c.watchers, w)
 	}()
 	for c.Conditions().Down {
-		if sleep(ctx, time.Second) != nil {
+		if !pace.Sleep(ctx, time.Second) {
 			return
 		}
 	}
@@ -179,7 +174,7 @@ func (c apiClient) watch(ctx context.Context, post func(ephemeral.Event), synced
 		c.mu.Unlock()
 		for _, change := range changes {
 			for wait := time.Until(change.due); wait > 0 || c.Conditions().Down; wait = 0 {
-				if sleep(ctx, cmp.Or(max(wait, 0), time.Second)) != nil {
+				if !pace.Sleep(ctx, cmp.Or(max(wait, 0), time.Second)) {
 					return
 				}
 			}

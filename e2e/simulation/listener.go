@@ -38,8 +38,6 @@ type Config struct {
 	Scope, Group string
 	Labels       []string
 	Min, Max     int
-	// App authenticates as this App rather than with the token.
-	App *github.Credentials
 	// Settings may leave out the URL, prefix, seed, start timeout and, with Min and Max, the bounds.
 	Settings ephemeral.Settings
 	// Windows replace Min and Max while they are open.
@@ -180,9 +178,6 @@ func (l *Listener) step() error {
 
 // Credentials implements github.CredentialSource.
 func (l *Listener) Credentials() (github.Credentials, error) {
-	if l.Config.App != nil {
-		return *l.Config.App, nil
-	}
 	return github.ParseCredentials(map[string][]byte{github.KeyToken: []byte(fakegithub.Token)})
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/e2e/fakegithub"
 	"github.com/dayfly-ci/dayfly/e2e/fakerunner"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -117,7 +118,7 @@ func (l *listener) connect(ctx context.Context, config string) (*fakegithub.Remo
 		if attempt == 0 {
 			l.log.complain(fakerunner.Complaint(err))
 		}
-		pause(ctx, scaled(reconnectEvery))
+		pace.Sleep(ctx, scaled(reconnectEvery))
 	}
 	return nil, ctx.Err()
 }
@@ -161,11 +162,11 @@ func (l *listener) serve(ctx context.Context, config, workDir string) error {
 		return err
 	}
 
-	pause(ctx, l.gap)
+	pace.Sleep(ctx, l.gap)
 	l.log.trace("INFO BrokerMessageListener", fmt.Sprintf("Acknowledging runner request '%d'.", job.ID))
-	pause(ctx, l.gap)
+	pace.Sleep(ctx, l.gap)
 	l.log.say(fakerunner.Stamped("Running job: " + job.Spec.Name))
-	pause(ctx, l.gap)
+	pace.Sleep(ctx, l.gap)
 	result, interrupted := l.runWorker(ctx, runner.Cancelled(), job, workDir)
 	word := "Succeeded"
 	if interrupted {
@@ -178,7 +179,7 @@ func (l *listener) serve(ctx context.Context, config, workDir string) error {
 	} else {
 		err = runner.Finish(reporting, result)
 	}
-	pause(ctx, l.gap)
+	pace.Sleep(ctx, l.gap)
 	l.log.say(fakerunner.Stamped("Job " + job.Spec.Name + " completed with result: " + word))
 	return err
 }

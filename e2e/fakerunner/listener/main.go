@@ -61,10 +61,3 @@ func scaled(d time.Duration) time.Duration {
 	factor, _ := strconv.ParseFloat(os.Getenv("FAKERUNNER_TIME_SCALE"), 64)
 	return time.Duration(float64(d) * cmp.Or(factor, 1))
 }
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

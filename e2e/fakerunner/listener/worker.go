@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dayfly-ci/dayfly/e2e/fakegithub"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -35,7 +36,7 @@ func work(ctx context.Context) int {
 			return code
 		}
 	}
-	pause(ctx, spec.Duration)
+	pace.Sleep(ctx, spec.Duration)
 	if spec.Fail || ctx.Err() != nil {
 		return exitTerminal
 	}
