@@ -1,7 +1,6 @@
 package access_test
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/pem"
 	"io"
@@ -9,64 +8,41 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/dayfly-ci/dayfly/access"
 	"github.com/dayfly-ci/dayfly/config"
 	"github.com/dayfly-ci/dayfly/e2e/controlplane"
-	"github.com/dayfly-ci/dayfly/notice"
 )
 
 func TestMain(m *testing.M) { os.Exit(controlplane.Main(m)) }
 
 const inline = "githubConfigSecret: {github_token: t}\n"
 
-type site struct {
-	*testing.T
-	kube      kubernetes.Interface
-	core      typed.CoreV1Interface
-	namespace string
-	board     *notice.Board
-}
+type site struct{ controlplane.Site }
 
-func newSite(t *testing.T) site {
-	t.Parallel()
-	cluster := controlplane.Shared(t)
-	return site{t, cluster.Client, cluster.Client.CoreV1(), cluster.Namespace(t), notice.NewBoard(zap.NewNop())}
-}
-
-func (s site) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
+func newSite(t *testing.T) site { return site{controlplane.NewSite(t)} }
 
 func (s site) open(text string) *access.Access {
-	values, _, err := config.Parse([]byte("githubConfigUrl: https://github.test/acme\n"+text), config.Release{Name: "ci", Namespace: s.namespace})
-	s.must(err)
-	return access.Open(s.Context(), s.kube, values, s.board)
+	values, _, err := config.Parse([]byte("githubConfigUrl: https://github.test/acme\n"+text), config.Release{Name: "ci", Namespace: s.Namespace})
+	s.Must(err)
+	return access.Open(s.Context(), s.Kube, values, s.Board)
 }
 
 // awaitSaying waits for the board to hold one condition with that text, or none for "".
 func (s site) awaitSaying(text string) {
 	s.Helper()
-	if wait.PollUntilContextTimeout(s.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		active := s.board.Active()
-		return len(active) == 0 && text == "" || len(active) == 1 && text != "" && strings.Contains(active[0].Cause, text), nil
-	}) != nil {
-		s.Fatalf("the board has %v, want %q", s.board.Active(), text)
-	}
+	s.Await(strconv.Quote(text), func() bool {
+		active := s.Board.Active()
+		return len(active) == 0 && text == "" || len(active) == 1 && text != "" && strings.Contains(active[0].Cause, text)
+	})
 }
 
 func get(a *access.Access, url string) (string, error) {
@@ -86,15 +62,15 @@ func TestDamagedSecretLeavesTheLastGoodCredentials(t *testing.T) {
 		t.Errorf("without the Secret: %v", err)
 	}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "app"}, StringData: map[string]string{"github_token": "good"}}
-	_, err := s.core.Secrets(s.namespace).Create(t.Context(), secret, metav1.CreateOptions{})
-	s.must(err)
+	_, err := s.Kube.CoreV1().Secrets(s.Namespace).Create(t.Context(), secret, metav1.CreateOptions{})
+	s.Must(err)
 	s.awaitSaying("")
 	good, err := a.Credentials()
-	s.must(err)
+	s.Must(err)
 
 	secret.StringData = map[string]string{"token": "misplaced"}
-	_, err = s.core.Secrets(s.namespace).Update(t.Context(), secret, metav1.UpdateOptions{})
-	s.must(err)
+	_, err = s.Kube.CoreV1().Secrets(s.Namespace).Update(t.Context(), secret, metav1.UpdateOptions{})
+	s.Must(err)
 	s.awaitSaying("last good content stays in use")
 	if now, err := a.Credentials(); err != nil || !now.Equal(good) {
 		t.Errorf("after the damage: %v, %v", now, err)
@@ -104,10 +80,10 @@ func TestDamagedSecretLeavesTheLastGoodCredentials(t *testing.T) {
 func TestMissingRightIsNamed(t *testing.T) {
 	s := newSite(t)
 	kubeconfig, err := controlplane.Shared(t).KubeconfigFor("nobody")
-	s.must(err)
+	s.Must(err)
 	rest, err := controlplane.ClientConfig(kubeconfig)
-	s.must(err)
-	s.kube = kubernetes.NewForConfigOrDie(rest)
+	s.Must(err)
+	s.Kube = kubernetes.NewForConfigOrDie(rest)
 	s.open("githubConfigSecret: app")
 	s.awaitSaying("forbidden")
 }
@@ -119,14 +95,14 @@ func TestAuthorityIsFollowed(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	another, _, err := cert.GenerateSelfSignedCertKey("another.test", nil, nil)
-	s.must(err)
+	s.Must(err)
 	bundle := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "ca"}, Data: map[string]string{"ca.crt": string(another)}}
-	_, err = s.core.ConfigMaps(s.namespace).Create(t.Context(), bundle, metav1.CreateOptions{})
-	s.must(err)
+	_, err = s.Kube.CoreV1().ConfigMaps(s.Namespace).Create(t.Context(), bundle, metav1.CreateOptions{})
+	s.Must(err)
 	update := func(text string) {
 		bundle.Data["ca.crt"] = text
-		_, err := s.core.ConfigMaps(s.namespace).Update(t.Context(), bundle, metav1.UpdateOptions{})
-		s.must(err)
+		_, err := s.Kube.CoreV1().ConfigMaps(s.Namespace).Update(t.Context(), bundle, metav1.UpdateOptions{})
+		s.Must(err)
 	}
 
 	a := s.open(inline + "githubServerTLS: {certificateFrom: {configMapKeyRef: {name: ca, key: ca.crt}}}")
@@ -139,7 +115,7 @@ func TestAuthorityIsFollowed(t *testing.T) {
 	update("\ufeff" + strings.ReplaceAll(string(right), "\n", "\r\n"))
 	s.awaitSaying("")
 	_, err = get(a, server.URL)
-	s.must(err)
+	s.Must(err)
 }
 
 func TestProxyGetsThePasswordAsItIs(t *testing.T) {
@@ -154,13 +130,13 @@ func TestProxyGetsThePasswordAsItIs(t *testing.T) {
 	}
 
 	const password = " p@ss:/#%20ü"
-	_, err := s.core.Secrets(s.namespace).Create(t.Context(), &corev1.Secret{
+	_, err := s.Kube.CoreV1().Secrets(s.Namespace).Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"username": `CORP\ci`, "password": password + "\r\n"},
 	}, metav1.CreateOptions{})
-	s.must(err)
+	s.Must(err)
 	s.awaitSaying("")
 	got, err := get(a, "http://github.test")
-	s.must(err)
+	s.Must(err)
 	if want := "Basic " + base64.StdEncoding.EncodeToString([]byte(`CORP\ci:`+password)); got != want {
 		t.Errorf("the proxy got %q, want %q", got, want)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -102,4 +103,12 @@ func (i *Installation) apply(ctx context.Context, m manifest) error {
 		}
 	}
 	return at(m.target.API.Patch(types.ApplyPatchType)).Param("fieldManager", fieldManager).Param("force", "true").Body(m.json).Do(ctx).Error()
+}
+
+func ownedBy(o metav1.Object, uid types.UID) bool {
+	return slices.ContainsFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == uid })
+}
+
+func ownersPatch(o metav1.Object, owners []metav1.OwnerReference) ([]byte, error) {
+	return json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: o.GetUID(), OwnerReferences: owners}})
 }

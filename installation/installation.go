@@ -25,6 +25,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/config"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 	"github.com/dayfly-ci/dayfly/pods"
 	"github.com/dayfly-ci/dayfly/session"
 )
@@ -77,10 +78,8 @@ func Open(ctx context.Context, kube kubernetes.Interface, values *config.Values,
 			return nil, err
 		}
 		board.Raise(notice.Notice{Reason: notice.SupportFailing, Cause: "Cannot " + err.Error()})
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, retryEvery) {
 			return nil, err
-		case <-time.After(retryEvery):
 		}
 	}
 }
@@ -95,6 +94,11 @@ func (i *Installation) Owner() metav1.OwnerReference {
 	defer i.mu.Unlock()
 	// kubectl drain refuses pods that have no controller.
 	return metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: i.name, UID: i.uid, Controller: ptr.To(true)}
+}
+
+// Meta is the metadata, but for the name, of an object that goes with the installation.
+func (i *Installation) Meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Labels: i.labels(), Annotations: i.values.Annotations, OwnerReferences: []metav1.OwnerReference{i.Owner()}}
 }
 
 // Load implements session.Store.
@@ -126,6 +130,20 @@ func (i *Installation) Save(ctx context.Context, saved session.Saved) error {
 		_, err = i.ensureOwner(ctx)
 	}
 	return err
+}
+
+// Remove deletes the owner ConfigMap, with all that it owns, and the Lease.
+// The caller has seen that no runner and no listener is left.
+func (i *Installation) Remove(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := i.kube.CoordinationV1().Leases(i.namespace).Delete(ctx, i.name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete Lease %s: %w", i.name, err)
+	}
+	if err := i.kube.CoreV1().ConfigMaps(i.namespace).Delete(ctx, i.name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete ConfigMap %s: %w", i.name, err)
+	}
+	return nil
 }
 
 func (i *Installation) ensureOwner(ctx context.Context) (*corev1.ConfigMap, error) {

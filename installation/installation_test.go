@@ -2,22 +2,21 @@ package installation_test
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
@@ -33,42 +32,19 @@ func TestMain(m *testing.M) { os.Exit(controlplane.Main(m)) }
 
 const account = "ci-gha-rs-no-permission"
 
-type site struct {
-	*testing.T
-	kube      kubernetes.Interface
-	namespace string
-	board     *notice.Board
-}
+type site struct{ controlplane.Site }
 
-func newSite(t *testing.T) site {
-	t.Parallel()
-	cluster := controlplane.Shared(t)
-	return site{t, cluster.Client, cluster.Namespace(t), notice.NewBoard(zap.NewNop())}
-}
+func newSite(t *testing.T) site { return site{controlplane.NewSite(t)} }
 
 func (s site) values(release string) *config.Values {
-	return &config.Values{Release: config.Release{Name: release, Namespace: s.namespace}}
+	return &config.Values{Release: config.Release{Name: release, Namespace: s.Namespace}}
 }
 
 func (s site) open(release string) *installation.Installation {
 	s.Helper()
-	i, err := installation.Open(s.Context(), s.kube, s.values(release), s.board)
-	s.must(err)
+	i, err := installation.Open(s.Context(), s.Kube, s.values(release), s.Board)
+	s.Must(err)
 	return i
-}
-
-func (s site) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
-func (s site) await(what string, holds func() bool) {
-	s.Helper()
-	if wait.PollUntilContextTimeout(s.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
-		s.Fatalf("never saw %s; the board has %v", what, s.board.Active())
-	}
 }
 
 // start runs work until the returned function is called, or the test ends.
@@ -84,14 +60,14 @@ func (s site) start(work func(context.Context)) (stop func()) {
 func (s site) keep(i *installation.Installation, objects ...runtime.Object) (stop func()) {
 	settled := make(chan struct{})
 	stop = s.start(func(ctx context.Context) {
-		i.Keep(ctx, func() ([]runtime.Object, error) { return objects, nil }, func() { close(settled) })
+		i.Keep(ctx, objects, func() { close(settled) })
 	})
 	<-settled
 	return stop
 }
 
 func (s site) accountOwners() []metav1.OwnerReference {
-	found, _ := s.kube.CoreV1().ServiceAccounts(s.namespace).Get(s.Context(), account, metav1.GetOptions{})
+	found, _ := s.Kube.CoreV1().ServiceAccounts(s.Namespace).Get(s.Context(), account, metav1.GetOptions{})
 	return found.OwnerReferences
 }
 
@@ -104,11 +80,11 @@ func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name}
 func TestSuccessorFindsTheIdentityAndTheState(t *testing.T) {
 	s := newSite(t)
 	first, saved := s.open("ci"), session.Saved{ScaleSetID: 7, SessionID: "s"}
-	s.must(first.Save(t.Context(), saved))
+	s.Must(first.Save(t.Context(), saved))
 
 	second := s.open("ci")
 	got, err := second.Load(t.Context())
-	s.must(err)
+	s.Must(err)
 	if diff := cmp.Diff(saved, got); diff != "" {
 		t.Error(diff)
 	}
@@ -119,10 +95,10 @@ func TestSuccessorFindsTheIdentityAndTheState(t *testing.T) {
 
 func TestSomeoneElsesConfigMapIsRefused(t *testing.T) {
 	s := newSite(t)
-	_, err := s.kube.CoreV1().ConfigMaps(s.namespace).Create(t.Context(),
+	_, err := s.Kube.CoreV1().ConfigMaps(s.Namespace).Create(t.Context(),
 		&corev1.ConfigMap{ObjectMeta: named("ci-dayfly"), Data: map[string]string{"notes": "mine"}}, metav1.CreateOptions{})
-	s.must(err)
-	if _, err := installation.Open(t.Context(), s.kube, s.values("ci"), s.board); err == nil {
+	s.Must(err)
+	if _, err := installation.Open(t.Context(), s.Kube, s.values("ci"), s.Board); err == nil {
 		t.Error("took over a ConfigMap that clean-up would delete")
 	}
 }
@@ -134,29 +110,29 @@ func TestDeletedOwnerIsMadeAgain(t *testing.T) {
 			controlplane.Shared(t).NeedControllers(t)
 			i := s.open("ci")
 			before, id := i.Owner(), i.ID()
-			s.must(i.Save(t.Context(), session.Saved{ScaleSetID: 7}))
+			s.Must(i.Save(t.Context(), session.Saved{ScaleSetID: 7}))
 			s.keep(i, &corev1.ServiceAccount{ObjectMeta: named(account)})
-			_, err := s.kube.CoreV1().Pods(s.namespace).Create(t.Context(), &corev1.Pod{
+			_, err := s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), &corev1.Pod{
 				ObjectMeta: metav1.ObjectMeta{
 					Name: "runner", OwnerReferences: []metav1.OwnerReference{before},
 					Labels: map[string]string{pods.LabelRelease: "ci", pods.LabelRole: pods.RoleRunner},
 				},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "runner", Image: "runner"}}},
 			}, metav1.CreateOptions{})
-			s.must(err)
+			s.Must(err)
 
-			s.must(s.kube.CoreV1().ConfigMaps(s.namespace).Delete(t.Context(), before.Name, metav1.DeleteOptions{PropagationPolicy: &policy}))
+			s.Must(s.Kube.CoreV1().ConfigMaps(s.Namespace).Delete(t.Context(), before.Name, metav1.DeleteOptions{PropagationPolicy: &policy}))
 
-			s.await("the account under a new owner", func() bool { return i.Owner().UID != before.UID && owns(i, s.accountOwners()) })
-			if saved, err := installation.Peek(t.Context(), s.kube, s.values("ci")); err != nil || saved.ScaleSetID != 7 || i.ID() != id {
+			s.Await("the account under a new owner", func() bool { return i.Owner().UID != before.UID && owns(i, s.accountOwners()) })
+			if saved, err := installation.Peek(t.Context(), s.Kube, s.values("ci")); err != nil || saved.ScaleSetID != 7 || i.ID() != id {
 				t.Errorf("state %+v, %v and id %s did not survive", saved, err, i.ID())
 			}
-			if recent := s.board.Recent(); len(recent) != 1 || recent[0].Reason != notice.OwnerDeleted {
+			if recent := s.Board.Recent(); len(recent) != 1 || recent[0].Reason != notice.OwnerDeleted {
 				t.Errorf("incidents: %v", recent)
 			}
 			if policy == metav1.DeletePropagationOrphan {
-				s.await("the pod's adoption", func() bool {
-					pod, _ := s.kube.CoreV1().Pods(s.namespace).Get(t.Context(), "runner", metav1.GetOptions{})
+				s.Await("the pod's adoption", func() bool {
+					pod, _ := s.Kube.CoreV1().Pods(s.Namespace).Get(t.Context(), "runner", metav1.GetOptions{})
 					return owns(i, pod.OwnerReferences)
 				})
 			}
@@ -164,19 +140,42 @@ func TestDeletedOwnerIsMadeAgain(t *testing.T) {
 	}
 }
 
+// podsHang is an API server that never answers about pods.
+type podsHang struct{ http.RoundTripper }
+
+func (h podsHang) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, "/pods") {
+		<-request.Context().Done()
+	}
+	return h.RoundTripper.RoundTrip(request)
+}
+
+func TestJobsDoNotWaitForTheAdoptionOfPods(t *testing.T) {
+	s := newSite(t)
+	rest, err := controlplane.ClientConfig(controlplane.Shared(t).Kubeconfig)
+	s.Must(err)
+	rest.Wrap(func(next http.RoundTripper) http.RoundTripper { return podsHang{next} })
+	s.Kube = kubernetes.NewForConfigOrDie(rest)
+	i := s.open("ci")
+	s.keep(i, &corev1.ServiceAccount{ObjectMeta: named(account)})
+	if gaveUp := s.Board.Active(); len(gaveUp) > 0 || !owns(i, s.accountOwners()) {
+		t.Errorf("settled with the conditions %v and the account's owners %v", gaveUp, s.accountOwners())
+	}
+}
+
 func TestARCsAccountIsUsedUntilItVanishes(t *testing.T) {
 	s := newSite(t)
-	accounts := s.kube.CoreV1().ServiceAccounts(s.namespace)
+	accounts := s.Kube.CoreV1().ServiceAccounts(s.Namespace)
 	arcs, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: named(account)}, metav1.CreateOptions{})
-	s.must(err)
+	s.Must(err)
 	i := s.open("ci")
 	s.keep(i, &corev1.ServiceAccount{ObjectMeta: named(account)})
 	if now, _ := accounts.Get(t.Context(), account, metav1.GetOptions{}); now.ResourceVersion != arcs.ResourceVersion {
 		t.Errorf("ARC's account was changed: %v", now)
 	}
 
-	s.must(accounts.Delete(t.Context(), account, metav1.DeleteOptions{}))
-	s.await("our own account", func() bool { return owns(i, s.accountOwners()) })
+	s.Must(accounts.Delete(t.Context(), account, metav1.DeleteOptions{}))
+	s.Await("our own account", func() bool { return owns(i, s.accountOwners()) })
 }
 
 func TestReleasesShareAnAccountOfOneName(t *testing.T) {
@@ -185,17 +184,17 @@ func TestReleasesShareAnAccountOfOneName(t *testing.T) {
 	s.keep(a, &corev1.ServiceAccount{ObjectMeta: named(account)})
 	s.keep(b, &corev1.ServiceAccount{ObjectMeta: named(account)})
 	if owners := s.accountOwners(); !owns(a, owners) || !owns(b, owners) {
-		t.Errorf("owners: %v; board: %v", owners, s.board.Active())
+		t.Errorf("owners: %v; board: %v", owners, s.Board.Active())
 	}
 }
 
 func TestEditedBudgetIsCorrected(t *testing.T) {
 	s := newSite(t)
 	s.keep(s.open("ci"), &policyv1.PodDisruptionBudget{ObjectMeta: named("busy"), Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: ptr.To(intstr.FromInt32(9))}})
-	budgets := s.kube.PolicyV1().PodDisruptionBudgets(s.namespace)
+	budgets := s.Kube.PolicyV1().PodDisruptionBudgets(s.Namespace)
 	_, err := budgets.Patch(t.Context(), "busy", "application/merge-patch+json", []byte(`{"spec":{"minAvailable":0}}`), metav1.PatchOptions{})
-	s.must(err)
-	s.await("the budget as it should be", func() bool {
+	s.Must(err)
+	s.Await("the budget as it should be", func() bool {
 		budget, err := budgets.Get(t.Context(), "busy", metav1.GetOptions{})
 		return err == nil && budget.Spec.MinAvailable.IntVal == 9
 	})
@@ -204,7 +203,7 @@ func TestEditedBudgetIsCorrected(t *testing.T) {
 func TestLeaseIsReleasedAfterTheTerm(t *testing.T) {
 	s := newSite(t)
 	holder := func() string {
-		lease, _ := s.kube.CoordinationV1().Leases(s.namespace).Get(t.Context(), "ci-dayfly", metav1.GetOptions{})
+		lease, _ := s.Kube.CoordinationV1().Leases(s.Namespace).Get(t.Context(), "ci-dayfly", metav1.GetOptions{})
 		return ptr.Deref(lease.Spec.HolderIdentity, "")
 	}
 	leading := make(chan struct{})
@@ -231,24 +230,24 @@ func TestDeposedLeaderStopsAndCampaignsAgain(t *testing.T) {
 	s.start(func(ctx context.Context) {
 		i.Lead(ctx, func(ctx context.Context) { begun.Add(1); <-ctx.Done(); ended.Add(1) })
 	})
-	s.await("the first term", func() bool { return begun.Load() == 1 })
+	s.Await("the first term", func() bool { return begun.Load() == 1 })
 	hand := func(holder string) {
-		_, err := s.kube.CoordinationV1().Leases(s.namespace).Patch(t.Context(), "ci-dayfly", "application/merge-patch+json",
+		_, err := s.Kube.CoordinationV1().Leases(s.Namespace).Patch(t.Context(), "ci-dayfly", "application/merge-patch+json",
 			[]byte(`{"spec":{"holderIdentity":"`+holder+`","leaseDurationSeconds":600}}`), metav1.PatchOptions{})
-		s.must(err)
+		s.Must(err)
 	}
 	hand("rival")
-	s.await("its end", func() bool { return ended.Load() == 1 })
+	s.Await("its end", func() bool { return ended.Load() == 1 })
 	hand("")
-	s.await("the second term", func() bool { return begun.Load() == 2 })
+	s.Await("the second term", func() bool { return begun.Load() == 2 })
 }
 
 func TestNoticeBecomesAnEvent(t *testing.T) {
 	s := newSite(t)
-	s.board.Subscribe(s.open("ci").Events(t.Context()))
-	s.board.Report(notice.Notice{Reason: notice.OutOfMemory, Cause: "It grew", Cure: "Feed it.", Runner: "r"})
-	s.await("the event", func() bool {
-		events, _ := s.kube.CoreV1().Events(s.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=OutOfMemory,type=Warning"})
+	s.Board.Subscribe(s.open("ci").Events(t.Context()))
+	s.Board.Report(notice.Notice{Reason: notice.OutOfMemory, Cause: "It grew", Cure: "Feed it.", Runner: "r"})
+	s.Await("the event", func() bool {
+		events, _ := s.Kube.CoreV1().Events(s.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=OutOfMemory,type=Warning"})
 		return len(events.Items) == 1 && events.Items[0].Message == "It grew. Feed it."
 	})
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/dayfly-ci/dayfly/session"
 )
 
-// ErrScaleSetLeft means that no runner is left, but the scale set could not be deleted.
-var ErrScaleSetLeft = errors.New("the scale set is still on GitHub")
+// errScaleSetLeft means that no runner is left, but the scale set could not be deleted.
+var errScaleSetLeft = errors.New("the scale set is still on GitHub")
 
 // Drain stops intake, removes idle runners, waits for the busy ones, and
 // deletes the scale set unless another listener serves it. The caller holds
 // the Lease. At the end of ctx it says what is left.
-func (l *Listener) Drain(ctx context.Context) error { return Drain(ctx, l.withCapacity(l.parts())) }
+func (l *Listener) Drain(ctx context.Context) error { return Drain(ctx, l.withExtras(l.parts())) }
 
 // Drain is Listener.Drain on any parts.
 func Drain(ctx context.Context, parts Parts) error {
@@ -49,7 +49,7 @@ func Drain(ctx context.Context, parts Parts) error {
 		case ctx.Err() != nil && runners > 0:
 			return fmt.Errorf("runners left: %d", runners)
 		case ctx.Err() != nil:
-			return ErrScaleSetLeft
+			return errScaleSetLeft
 		}
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
@@ -111,7 +110,7 @@ func (l *Listener) Run(ctx context.Context) {
 func (l *Listener) lead(ctx context.Context) {
 	l.Log.Info("leading")
 	defer l.Log.Info("no longer leading")
-	term := NewTerm(l.withCapacity(l.parts()))
+	term := NewTerm(l.withExtras(l.parts()))
 	l.term.Store(term)
 	defer l.term.Store(nil)
 
@@ -119,8 +118,7 @@ func (l *Listener) lead(ctx context.Context) {
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	supported := make(chan struct{})
-	support := func() ([]runtime.Object, error) { return l.blueprint.Support(), nil }
-	chores.Go(func() { l.installation.Keep(ctx, support, func() { close(supported) }) })
+	chores.Go(func() { l.installation.Keep(ctx, l.blueprint.Support(), func() { close(supported) }) })
 	chores.Go(func() {
 		l.installation.MakeRoom(ctx, func(needed bool) { term.Loop.Post(ephemeral.Yield{Needed: needed}) })
 	})

@@ -3,8 +3,6 @@ package listener
 import (
 	"os"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/dayfly-ci/dayfly/status"
 )
 
@@ -33,9 +31,7 @@ func (l *Listener) newPublisher() *status.Publisher {
 			ScaleSet: values.RunnerScaleSetName, ConfigURL: values.Scope.URL, Group: values.RunnerGroup, Labels: values.ScaleSetLabels,
 			Listener: host, Home: values.Release.Namespace, Version: l.UserAgent,
 		},
-		Meta: func() metav1.ObjectMeta {
-			return metav1.ObjectMeta{Labels: values.Labels, Annotations: values.Annotations, OwnerReferences: []metav1.OwnerReference{l.installation.Owner()}}
-		},
+		Meta:  l.installation.Meta,
 		Live:  l.Live,
 		Board: l.Board,
 		Log:   l.Log,

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/dayfly-ci/dayfly/claims"
 	"github.com/dayfly-ci/dayfly/config"
@@ -61,19 +60,16 @@ func (p Parts) tapping(observe func(ephemeral.Event)) Parts {
 	return p
 }
 
-// withCapacity adds the quota watch and the optional features.
-func (l *Listener) withCapacity(p Parts) Parts {
+// withExtras adds the quota watch and the optional features.
+func (l *Listener) withExtras(p Parts) Parts {
 	core, values := l.Kube.CoreV1(), l.Values
 	p.Chores = append(p.Chores, l.watchQuota)
 	return p.With(values, Extras{
 		Claims: claims.NewKube(core, values, l.installation.Owner),
 		Losses: rerun.ConfigMap{Client: core.ConfigMaps(values.Namespace()), Meta: func() metav1.ObjectMeta {
-			return metav1.ObjectMeta{
-				Name:            rerun.ConfigMapName(values.Release.Name),
-				Labels:          labels.Merge(values.Labels, labels.Set{pods.LabelRelease: values.Release.Name}),
-				Annotations:     values.Annotations,
-				OwnerReferences: []metav1.OwnerReference{l.installation.Owner()},
-			}
+			meta := l.installation.Meta()
+			meta.Name = rerun.ConfigMapName(values.Release.Name)
+			return meta
 		}},
 	})
 }
