@@ -25,20 +25,18 @@ func setEntry(spec *corev1.PodSpec) {
 			runner.Command, runner.Args = runner.Args, nil
 		}
 	}
-	command, windows := runner.Command, isWindows(spec)
-	switch {
-	case len(command) == 0:
-	case windows || path.Base(command[0]) == "Runner.Listener":
-		// Without run.sh nothing says that the image has bash.
-		runner.Command = nil
-		defer func() { runner.Command = command }()
-	case path.Base(command[0]) == "run.sh" && !slices.Contains(slices.Concat(command, runner.Args), "--once"):
-		runner.Command = append(command, "--once")
+	prepareForExit(runner)
+	switch command, grace := runner.Command, *spec.TerminationGracePeriodSeconds; {
+	case isWindows(spec):
+	// An image's entry point cannot be known here, and without run.sh nothing says that the image has bash.
+	case len(command) == 0, path.Base(command[0]) == "Runner.Listener":
+		holdSigterm(runner, grace)
+	default:
+		if path.Base(command[0]) == "run.sh" && !slices.Contains(slices.Concat(command, runner.Args), "--once") {
+			runner.Command = append(command, "--once")
+		}
+		supervise(runner, grace)
 	}
-	if len(runner.Command) == 0 && !windows {
-		holdSigterm(runner, *spec.TerminationGracePeriodSeconds)
-	}
-	supervise(runner, *spec.TerminationGracePeriodSeconds)
 }
 
 func isWindows(spec *corev1.PodSpec) bool {

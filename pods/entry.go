@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"regexp"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,25 +47,20 @@ func holdSigterm(container *corev1.Container, graceSeconds int64) {
 	}}}
 }
 
-// supervise runs the container's command under the entry. A container without a command keeps its image's
-// entry point, which cannot be known here, and so goes unsupervised.
+// prepareForExit has run.sh pass signals on and show an outdated version, and the kubelet keep its last words.
+func prepareForExit(runner *corev1.Container) {
+	runner.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	overrideEnv(runner,
+		corev1.EnvVar{Name: "RUNNER_MANUALLY_TRAP_SIG", Value: "1"},
+		corev1.EnvVar{Name: "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", Value: "1"})
+}
+
+// supervise runs the container's command under the entry.
 func supervise(container *corev1.Container, graceSeconds int64) {
-	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	env := []corev1.EnvVar{
-		{Name: "RUNNER_MANUALLY_TRAP_SIG", Value: "1"},
-		{Name: "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", Value: "1"},
-	}
-	if len(container.Command) > 0 {
-		container.Command = append([]string{"/bin/bash", "-c", entryScript, "dayfly"}, container.Command...)
-		drain := drainSeconds(graceSeconds)
-		env = append(env,
-			corev1.EnvVar{Name: "DAYFLY_DRAIN_SECONDS", Value: strconv.FormatInt(drain, 10)},
-			corev1.EnvVar{Name: "DAYFLY_IDLE_SECONDS", Value: strconv.FormatInt(min(idleSeconds, drain), 10)},
-			corev1.EnvVar{Name: "DAYFLY_REPORT", Value: cmp.Or(container.TerminationMessagePath, corev1.TerminationMessagePathDefault)},
-		)
-	}
-	own := slices.DeleteFunc(slices.Clone(container.Env), func(v corev1.EnvVar) bool {
-		return slices.ContainsFunc(env, func(ours corev1.EnvVar) bool { return ours.Name == v.Name })
-	})
-	container.Env = slices.Concat(own, env)
+	container.Command = append([]string{"/bin/bash", "-c", entryScript, "dayfly"}, container.Command...)
+	drain := drainSeconds(graceSeconds)
+	overrideEnv(container,
+		corev1.EnvVar{Name: "DAYFLY_DRAIN_SECONDS", Value: strconv.FormatInt(drain, 10)},
+		corev1.EnvVar{Name: "DAYFLY_IDLE_SECONDS", Value: strconv.FormatInt(min(idleSeconds, drain), 10)},
+		corev1.EnvVar{Name: "DAYFLY_REPORT", Value: cmp.Or(container.TerminationMessagePath, corev1.TerminationMessagePathDefault)})
 }

@@ -76,6 +76,7 @@ func (r *entryRun) start(command []string, env ...string) {
 		command = []string{"./run.sh", "--once"}
 	}
 	container := corev1.Container{Command: command, TerminationMessagePath: filepath.Join(r.home, "report")}
+	prepareForExit(&container)
 	supervise(&container, 3600)
 	r.cmd = inNamespaces(exec.CommandContext(r.ctx, "sh", append([]string{"-c", mountProc, "sh"}, container.Command...)...))
 	r.cmd.Dir = r.home
@@ -129,10 +130,16 @@ func (r *entryRun) queue(name, script string) {
 
 func (r *entryRun) sigterm() { r.must(r.cmd.Process.Signal(syscall.SIGTERM)) }
 
-// end compares the report with want. An Error need only be contained in the report's.
-func (r *entryRun) end(want Report) {
+// end is endAs for a runner that was neither signalled nor stopped.
+func (r *entryRun) end(want Report) { r.t.Helper(); r.endAs("sigterm= stop=", want) }
+
+// endAs compares the report with want, and its header with how. An Error need only be contained in the report's.
+func (r *entryRun) endAs(how string, want Report) {
 	r.t.Helper()
 	_ = r.cmd.Wait()
+	if header, _, _ := strings.Cut(r.read("report"), "\n"); !strings.Contains(header, how+" ") {
+		r.t.Errorf("the header %q lacks %q", header, how)
+	}
 	got := ParseReport(r.read("report"))
 	if want.Error != "" && strings.Contains(got.Error, want.Error) {
 		got.Error = want.Error
@@ -186,7 +193,7 @@ var entryCases = map[string]func(*entryRun){
 		r.start(nil)
 		r.awaitLog("Listening for Jobs")
 		r.sigterm()
-		r.end(Report{Logged: true, Listened: true, Exit: 143, Sigterm: true, Stop: StopIdle})
+		r.endAs("sigterm=1 stop=idle", Report{Logged: true, Listened: true, Exit: 143})
 		r.awaitLog("Exiting...")
 	},
 	"a job outlives any number of signals": func(r *entryRun) {
@@ -198,9 +205,7 @@ var entryCases = map[string]func(*entryRun){
 			r.must(r.cmd.Process.Signal(syscall.SIGINT))
 		}
 		r.must(os.WriteFile(filepath.Join(r.home, "release"), nil, 0o600))
-		want := ranJob("build", "Succeeded")
-		want.Sigterm = true
-		r.end(want)
+		r.endAs("sigterm=1 stop=", ranJob("build", "Succeeded"))
 		r.wantOutcome(fakegithub.Succeeded)
 	},
 	"a job that arrives just after SIGTERM is run": func(r *entryRun) {
@@ -208,24 +213,20 @@ var entryCases = map[string]func(*entryRun){
 		r.awaitLog("Listening for Jobs")
 		r.sigterm()
 		r.queue("late", "true")
-		want := ranJob("late", "Succeeded")
-		want.Sigterm = true
-		r.end(want)
+		r.endAs("sigterm=1 stop=", ranJob("late", "Succeeded"))
 	},
 	"an acknowledged job counts before it runs": func(r *entryRun) {
 		r.queue("build", "true")
 		r.start(nil, "FAKERUNNER_GAP=3s")
 		r.awaitLog("Acknowledging")
 		r.sigterm()
-		want := ranJob("build", "Succeeded")
-		want.Sigterm = true
-		r.end(want)
+		r.endAs("sigterm=1 stop=", ranJob("build", "Succeeded"))
 	},
 	"a job that could not be acquired does not count": func(r *entryRun) {
 		r.start(scriptedRunner(listening, "Acknowledging runner request '7'.", "Skipping message Job. It is taken."))
 		r.awaitLog("Skipping")
 		r.sigterm()
-		r.end(Report{Logged: true, Listened: true, Exit: 143, Sigterm: true, Stop: StopIdle})
+		r.endAs("sigterm=1 stop=idle", Report{Logged: true, Listened: true, Exit: 143})
 	},
 	"at the deadline GitHub hears of the job's end":    func(r *entryRun) { deadlineCase(r, nil) },
 	"the same beneath a wrapper that forwards nothing": func(r *entryRun) { deadlineCase(r, []string{"sh", "-c", "./run.sh; true"}) },
@@ -237,18 +238,18 @@ var entryCases = map[string]func(*entryRun){
 	},
 	"a crash is not followed by a second start": func(r *entryRun) {
 		r.start(nil, "FAKERUNNER_FAULT=exit:4")
-		r.end(Report{Logged: true, Exit: 143, Stop: StopRelaunch})
+		r.endAs("sigterm= stop=relaunch", Report{Logged: true, Exit: 143})
 		r.wantOneStart()
 	},
 	"the relaunch loop ends": func(r *entryRun) {
 		r.start(nil, "FAKERUNNER_FAULT=exit:2")
-		r.end(Report{Logged: true, Exit: 143, Stop: StopRelaunch, Error: "An error occurred"})
+		r.endAs("sigterm= stop=relaunch", Report{Logged: true, Exit: 143, Error: "An error occurred"})
 	},
 	"also after a job": func(r *entryRun) {
 		r.start(scriptedRunner("WRITE LINE: 2027-01-01 10:00:00Z: Running job: build", "WRITE ERROR: An error occurred: gone"))
 		want := ranJob("build", "")
-		want.Exit, want.Stop, want.Error = 143, StopRelaunch, "gone"
-		r.end(want)
+		want.Exit, want.Error = 143, "gone"
+		r.endAs("sigterm= stop=relaunch", want)
 	},
 	"a failure that run.sh hides is reported": func(r *entryRun) {
 		r.start(nil, "ACTIONS_RUNNER_INPUT_JITCONFIG=")
@@ -275,16 +276,14 @@ var entryCases = map[string]func(*entryRun){
 		r.start([]string{"bash", "-c", "printf Runner.Worker >/proc/self/comm; echo working >state" + outlast + "; true"})
 		r.awaitText("state", "working")
 		r.sigterm()
-		r.end(Report{Sigterm: true})
+		r.endAs("sigterm=1 stop=", Report{})
 	},
 	"a job that empties the log is still a job": func(r *entryRun) {
 		r.queue("build", ": >$(echo ../_diag/Runner_*); echo working >state"+outlast)
 		r.start(nil)
 		r.awaitText("_work/state", "working")
 		r.sigterm()
-		want := ranJob("build", "Succeeded")
-		want.Sigterm = true
-		r.end(want)
+		r.endAs("sigterm=1 stop=", ranJob("build", "Succeeded"))
 	},
 	"arguments and variables reach the command unchanged": func(r *entryRun) {
 		r.start([]string{"sh", "-c", `printf '%s|' "$@" "$state" "$pid" "$term" >seen`, "sh", "a b", "", "*"}, "state=x", "pid=y", "term=z")
@@ -308,8 +307,8 @@ func deadlineCase(r *entryRun, command []string) {
 	r.awaitText("_work/state", "working")
 	r.sigterm()
 	want := ranJob("build", "Canceled")
-	want.Exit, want.Sigterm, want.Stop = 143, true, StopDeadline
-	r.end(want)
+	want.Exit, want.Aborted = 143, true
+	r.endAs("sigterm=1 stop=deadline", want)
 	r.wantOutcome(fakegithub.Killed)
 }
 

@@ -99,7 +99,7 @@ func endOf(ended *corev1.ContainerStateTerminated) *ephemeral.End {
 	report := ParseReport(ended.Message)
 	end.Detail, end.JobName = report.Error, report.JobName
 	end.Logged, end.Listened, end.RanJob = report.Logged, report.Listened, report.RanJob
-	end.JobEnded, end.Aborted, end.Outdated = report.JobResult != "", report.Stop == StopDeadline, report.Outdated
+	end.JobEnded, end.Aborted, end.Outdated = report.JobResult != "", report.Aborted, report.Outdated
 	// The kernel may have killed just one step, whose job then reported its own failure.
 	end.OutOfMemory = end.OutOfMemory && report.JobResult != "Succeeded"
 	return end

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -83,6 +84,13 @@ func setEnv(c *corev1.Container, vars ...corev1.EnvVar) {
 	}
 }
 
+// overrideEnv drops the user's variables of these names, and adds ours at the end.
+func overrideEnv(c *corev1.Container, vars ...corev1.EnvVar) {
+	for _, env := range vars {
+		c.Env = append(slices.DeleteFunc(c.Env, func(own corev1.EnvVar) bool { return own.Name == env.Name }), env)
+	}
+}
+
 // defaultMount adds a mount unless the user has mounted that volume, or something at that path.
 // It returns the mount that is in effect.
 func defaultMount(c *corev1.Container, mount corev1.VolumeMount) corev1.VolumeMount {
@@ -107,4 +115,23 @@ func defaultVolume(spec *corev1.PodSpec, name string, source corev1.VolumeSource
 
 func emptyDir() corev1.VolumeSource {
 	return corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+}
+
+func avoidNodes(spec *corev1.PodSpec, nodes []string) {
+	if len(nodes) == 0 {
+		return
+	}
+	term := corev1.PreferredSchedulingTerm{Weight: 100}
+	for _, node := range nodes {
+		term.Preference.MatchFields = append(term.Preference.MatchFields,
+			corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}})
+	}
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	preferred := &spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*preferred = append(*preferred, term)
 }

@@ -26,25 +26,15 @@ type Report struct {
 	JobName  string
 	// JobResult is the runner's word, such as "Succeeded", "Failed" or "Canceled"; empty if the job did not end.
 	JobResult string
-	Sigterm   bool
-	Stop      StopReason
-	Outdated  bool
+	// Aborted says that the entry stopped a job that outlasted the grace period.
+	Aborted  bool
+	Outdated bool
 	// Error is the runner's last error, or else the last line of unsupervised output: one short printable line.
 	Error string
 }
 
-// StopReason is why the entry stopped the runner. It is empty if the runner ended by itself.
-type StopReason string
-
-// The reasons.
-const (
-	StopIdle     StopReason = "idle"     // SIGTERM, and no job
-	StopDeadline StopReason = "deadline" // SIGTERM, and the job outlasted the grace period
-	StopRelaunch StopReason = "relaunch" // the runner crashed, and run.sh was about to start it again
-)
-
 var (
-	reportHeader = regexp.MustCompile(`^dayfly exit=(\d{1,3}) sigterm=(1?) stop=(idle|deadline|relaunch|) logs=(\d+)\n`)
+	reportHeader = regexp.MustCompile(`^dayfly exit=(\d{1,3}) sigterm=1? stop=(idle|deadline|relaunch|) logs=(\d+)\n`)
 	tracePrefix  = regexp.MustCompile(`^\[[^\]]*\] `)
 	statusLine   = regexp.MustCompile(`^(?:WRITE LINE: )?[\d-]+ [\d:]+Z: (?:(Listening for Jobs)|Running job: (.*)|Job (.*) completed with result: ([A-Za-z]{1,30}))$`)
 )
@@ -54,7 +44,7 @@ func ParseReport(terminationMessage string) Report {
 	text := terminationMessage[:min(len(terminationMessage), maxReportBytes)]
 	var report Report
 	if header := reportHeader.FindStringSubmatch(text); header != nil {
-		report = Report{Supervised: true, Logged: header[4] != "0", Sigterm: header[2] != "", Stop: StopReason(header[3])}
+		report = Report{Supervised: true, Logged: header[3] != "0", Aborted: header[2] == "deadline"}
 		report.Exit, _ = strconv.Atoi(header[1])
 	}
 	var lastOutput string

@@ -17,8 +17,9 @@ var reportCases = map[string]Report{
 		"[2027-01-01 10:00:09Z INFO Terminal] WRITE LINE: 2027-01-01 10:00:09Z: Job a \x1b[31mb completed with result: Failed\r\n": {
 		Supervised: true, Logged: true, Listened: true, RanJob: true, JobName: "a  [31mb", JobResult: "Failed",
 	},
-	"dayfly exit=143 sigterm=1 stop=idle logs=0\n": {Supervised: true, Exit: 143, Sigterm: true, Stop: StopIdle},
-	"dayfly exit=7 sigterm= stop= logs=1\n":        {Supervised: true, Logged: true, Exit: 7, Outdated: true},
+	"dayfly exit=143 sigterm=1 stop=idle logs=0\n":     {Supervised: true, Exit: 143},
+	"dayfly exit=143 sigterm=1 stop=deadline logs=0\n": {Supervised: true, Exit: 143, Aborted: true},
+	"dayfly exit=7 sigterm= stop= logs=1\n":            {Supervised: true, Logged: true, Exit: 7, Outdated: true},
 	// Some other program's 7.
 	"dayfly exit=7 sigterm= stop= logs=0\n": {Supervised: true, Exit: 7},
 	"dayfly exit=0 sigterm= stop= logs=1\nWRITE LINE: 2027-01-01 10:00:00Z: Running job: is deprecated and cannot receive messages\n": {
@@ -42,7 +43,7 @@ func FuzzParseReport(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, message string) {
 		report := ParseReport(message)
-		for _, text := range []string{report.JobName, report.JobResult, report.Error, string(report.Stop)} {
+		for _, text := range []string{report.JobName, report.JobResult, report.Error} {
 			unprintable := strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 			if unprintable || !utf8.ValidString(text) || utf8.RuneCountInString(text) > maxReportText {
 				t.Errorf("not one short printable line: %q", text)

@@ -5,9 +5,7 @@ package pods
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,56 +79,6 @@ func (s *Store) create(ctx context.Context, order ephemeral.Order, jitConfig str
 		return string(pod.UID), refusal(err, "its Secret: "+withoutData(err.Error(), secret))
 	}
 	return string(pod.UID), nil
-}
-
-func withoutData(text string, secret *corev1.Secret) string {
-	for _, data := range secret.Data {
-		if encoded, err := json.Marshal(data); err == nil && len(data) > 0 {
-			text = strings.NewReplacer(strings.Trim(string(encoded), `"`), "[hidden]", string(data), "[hidden]").Replace(text)
-		}
-	}
-	return text
-}
-
-func refusal(err error, text string) error {
-	described := errors.New(notice.Plain(text, maxDetail))
-	if reason := refusalReason(err); reason != "" {
-		return &ephemeral.RefusalError{Reason: reason, Err: described}
-	}
-	return described
-}
-
-// refusalReason is empty for a failure that may pass, or may have had its effect.
-func refusalReason(err error) notice.Reason {
-	says := func(text string) bool { return strings.Contains(err.Error(), text) }
-	switch {
-	case says("exceeded quota"), says("status unknown for quota"):
-		return notice.QuotaExceeded
-	case says("cannot create resource"):
-		return notice.KubernetesFailing
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), says("denied the request"):
-		return notice.PodRefused
-	}
-	return ""
-}
-
-func avoidNodes(spec *corev1.PodSpec, nodes []string) {
-	if len(nodes) == 0 {
-		return
-	}
-	term := corev1.PreferredSchedulingTerm{Weight: 100}
-	for _, node := range nodes {
-		term.Preference.MatchFields = append(term.Preference.MatchFields,
-			corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}})
-	}
-	if spec.Affinity == nil {
-		spec.Affinity = &corev1.Affinity{}
-	}
-	if spec.Affinity.NodeAffinity == nil {
-		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	preferred := &spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-	*preferred = append(*preferred, term)
 }
 
 // Protect puts a pod under the disruption budget, warns the node autoscalers off, and names its job, in one write.
