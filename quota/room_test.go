@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/dayfly-ci/dayfly/e2e/controlplane"
+	"github.com/dayfly-ci/dayfly/e2e/tools"
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/quota"
 )
@@ -92,31 +93,25 @@ func TestRoomIsWhatTheAPIServerAdmits(t *testing.T) {
 				_, err := core.Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
 				return err
 			}
-			must := func(err error) {
-				t.Helper()
-				if err != nil {
-					t.Fatal(err)
-				}
-			}
 
 			object := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Spec: *parse[corev1.ResourceQuotaSpec](t, spec)}
 			_, err := core.ResourceQuotas(namespace).Create(ctx, object, metav1.CreateOptions{})
-			must(err)
+			tools.Check(t, err)
 			if want == unlimited {
 				await(ephemeral.QuotaRoom{})
-				must(create())
-				must(create())
+				tools.Check(t, create())
+				tools.Check(t, create())
 				return
 			}
 			for left := want; left > 0; left-- {
 				await(ephemeral.QuotaRoom{Limited: true, Pods: left})
-				must(create())
+				tools.Check(t, create())
 			}
 			await(ephemeral.QuotaRoom{Limited: true})
 			if err := create(); !apierrors.IsForbidden(err) {
 				t.Fatalf("one more pod: %v", err)
 			}
-			must(core.ResourceQuotas(namespace).Delete(ctx, "q", metav1.DeleteOptions{}))
+			tools.Check(t, core.ResourceQuotas(namespace).Delete(ctx, "q", metav1.DeleteOptions{}))
 			await(ephemeral.QuotaRoom{})
 		})
 	}

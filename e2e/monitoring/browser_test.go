@@ -54,15 +54,15 @@ func quoted[T any](value T) []byte {
 func call[T any](b *browser, path, body string, args ...any) T {
 	b.t.Helper()
 	response, err := http.Post(b.session+path, "application/json", bytes.NewReader(fmt.Appendf(nil, body, args...)))
-	must(b.t, err)
+	tools.Check(b.t, err)
 	defer response.Body.Close()
 	var reply struct{ Value json.RawMessage }
-	must(b.t, json.NewDecoder(response.Body).Decode(&reply))
+	tools.Check(b.t, json.NewDecoder(response.Body).Decode(&reply))
 	if response.StatusCode != http.StatusOK {
 		b.t.Fatalf("%s: %s", path, reply.Value)
 	}
 	var value T
-	must(b.t, json.Unmarshal(reply.Value, &value))
+	tools.Check(b.t, json.Unmarshal(reply.Value, &value))
 	return value
 }
 

@@ -29,13 +29,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(controlplane.Main(m)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func run(t *testing.T, tool string, args ...string) []byte {
 	t.Helper()
 	output, err := exec.CommandContext(t.Context(), tools.Require(t, tool), args...).CombinedOutput()
@@ -56,9 +49,9 @@ func rendered[T any](t *testing.T, release, namespace, kind string) (object T) {
 			t.Fatalf("the chart makes no %s", kind)
 		}
 		var meta metav1.TypeMeta
-		must(t, errors.Join(err, yaml.Unmarshal(document, &meta)))
+		tools.Check(t, errors.Join(err, yaml.Unmarshal(document, &meta)))
 		if meta.Kind == kind {
-			must(t, yaml.Unmarshal(document, &object))
+			tools.Check(t, yaml.Unmarshal(document, &object))
 			return object
 		}
 	}
@@ -83,7 +76,7 @@ func writeAlerts(t *testing.T, dir, release, namespace string) []rule {
 		}
 	}](t, release, namespace, "PrometheusRule").Spec
 	text, err := yaml.Marshal(spec)
-	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "alerts.yaml"), text, 0o600)))
+	tools.Check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "alerts.yaml"), text, 0o600)))
 	return spec.Groups[0].Rules
 }
 
@@ -93,7 +86,7 @@ func TestEachAlertIsTestedAndHasARunbookEntry(t *testing.T) {
 	rules := writeAlerts(t, dir, "linux", "ci")
 	cases, casesErr := os.ReadFile("testdata/alerts_test.yaml")
 	runbook, runbookErr := os.ReadFile("../../docs/runbook.md")
-	must(t, errors.Join(casesErr, runbookErr, os.WriteFile(filepath.Join(dir, "test.yaml"), cases, 0o600)))
+	tools.Check(t, errors.Join(casesErr, runbookErr, os.WriteFile(filepath.Join(dir, "test.yaml"), cases, 0o600)))
 	run(t, "promtool", "check", "rules", filepath.Join(dir, "alerts.yaml"))
 	run(t, "promtool", "test", "rules", filepath.Join(dir, "test.yaml"))
 
@@ -116,13 +109,13 @@ func TestSelectorsPickTheRightPods(t *testing.T) {
 	}](t, r.Release, r.Namespace, "Deployment").Spec.Template
 	selects := func(selector *metav1.LabelSelector, podLabels labels.Set) bool {
 		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		must(t, err)
+		tools.Check(t, err)
 		return parsed.Matches(podLabels)
 	}
 
 	policy := rendered[networkingv1.NetworkPolicy](t, r.Release, r.Namespace, "NetworkPolicy")
 	_, err := r.Kube.NetworkingV1().NetworkPolicies(r.Namespace).Create(t.Context(), &policy, metav1.CreateOptions{})
-	must(t, err)
+	tools.Check(t, err)
 	if !selects(&policy.Spec.PodSelector, listener.Labels) || selects(&policy.Spec.PodSelector, runner.Labels) {
 		t.Error("the policy must bind the listener, and no runner")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/dayfly-ci/dayfly/e2e/fakegithub"
 	"github.com/dayfly-ci/dayfly/e2e/fakenode"
 	"github.com/dayfly-ci/dayfly/e2e/rig"
+	"github.com/dayfly-ci/dayfly/e2e/tools"
 	"github.com/dayfly-ci/dayfly/notice"
 	"github.com/dayfly-ci/dayfly/status"
 )
@@ -90,7 +91,7 @@ func TestPageFollowsARunAndShowsNamesAsText(t *testing.T) {
 	}
 	if *picture != "" {
 		b.resize(1100, 1300)
-		must(t, os.WriteFile(*picture, b.screenshot(), 0o644))
+		tools.Check(t, os.WriteFile(*picture, b.screenshot(), 0o644))
 	}
 
 	for _, loaded := range evaluate[[]string](b, `performance.getEntriesByType("resource").map(entry => entry.name)`) {
@@ -138,10 +139,10 @@ func TestPicture(t *testing.T) {
 	b, _, _ := openPage(t, r)
 	b.resize(1100, evaluate[int](b, "document.body.scrollHeight"))
 	shot, err := png.Decode(bytes.NewReader(b.screenshot()))
-	must(t, err)
+	tools.Check(t, err)
 	var small bytes.Buffer
-	must(t, (&png.Encoder{CompressionLevel: png.BestCompression}).Encode(&small, shot))
-	must(t, os.WriteFile(*picture, small.Bytes(), 0o644))
+	tools.Check(t, (&png.Encoder{CompressionLevel: png.BestCompression}).Encode(&small, shot))
+	tools.Check(t, os.WriteFile(*picture, small.Bytes(), 0o644))
 	for _, job := range r.GitHub.Jobs() {
 		r.Doom(job.ID)
 	}

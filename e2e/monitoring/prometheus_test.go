@@ -29,10 +29,10 @@ import (
 // serve starts a tool on a free loopback port until the test ends, and returns its origin.
 func serve(t *testing.T, tool string, args func(port int) []string) string {
 	port, err := controlplane.FreePort()
-	must(t, err)
+	tools.Check(t, err)
 	log := filepath.Join(t.TempDir(), "log")
 	process, err := child.StartLogged(exec.Command(tools.Require(t, tool), args(port)...), log)
-	must(t, err)
+	tools.Check(t, err)
 	t.Cleanup(func() {
 		if process.Kill(); t.Failed() {
 			text, _ := os.ReadFile(log)
@@ -73,7 +73,7 @@ func TestPrometheusScrapesARun(t *testing.T) {
 	leader, dir := r.Listener, t.TempDir()
 	standby := r.Start()
 	rules := writeAlerts(t, dir, r.Release, r.Namespace)
-	must(t, os.WriteFile(filepath.Join(dir, "prometheus.yaml"), fmt.Appendf(nil, `
+	tools.Check(t, os.WriteFile(filepath.Join(dir, "prometheus.yaml"), fmt.Appendf(nil, `
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [alerts.yaml]
 scrape_configs: [{job_name: dayfly, honor_labels: true, static_configs: [{targets: [%q, %q], labels: {namespace: listeners}}]}]
@@ -111,7 +111,7 @@ scrape_configs: [{job_name: dayfly, honor_labels: true, static_configs: [{target
 			List []struct{ Name, Type, Query string }
 		}
 	}
-	must(t, json.Unmarshal([]byte(rendered[corev1.ConfigMap](t, r.Release, r.Namespace, "ConfigMap").Data["dayfly.json"]), &dashboard))
+	tools.Check(t, json.Unmarshal([]byte(rendered[corev1.ConfigMap](t, r.Release, r.Namespace, "ConfigMap").Data["dayfly.json"]), &dashboard))
 	fill := strings.NewReplacer("$namespace", r.Namespace, "$name", r.ScaleSetName(), "$__rate_interval", "10m").Replace
 	queries := 0
 	for _, panel := range dashboard.Panels {

@@ -159,7 +159,7 @@ func TestTwoReleasesShareANamespace(t *testing.T) {
 	// One name starts with the other, as their runners' names then do.
 	first, second := site.Install("ci", "minRunners: 1"), site.Install("ci-big", "minRunners: 1")
 	job, gate := second.Hold("", "")
-	theirs := awaitIdleRunners(second, 1)[0]
+	theirs := second.AwaitIdle(1)[0]
 	session := site.GitHub.ScaleSet("ci-big").SessionID
 
 	if pod := first.Queue("true").Pod(); strings.HasPrefix(pod, "ci-big") {
@@ -206,19 +206,4 @@ func TestChartAppliedWithoutHelmDoesNotUninstallItself(t *testing.T) {
 	site.Kubectl("wait", "job/ci-uninstall", "--for=condition=Complete", "--timeout="+node.Patience.String())
 	release.AwaitAccepting()
 	release.Run("true")
-}
-
-// awaitIdleRunners waits until exactly n of the release's runners are connected without a job.
-func awaitIdleRunners(release *node.Release, n int) (names []string) {
-	release.Site.T.Helper()
-	release.Site.Await("idle runners", func() bool {
-		names = nil
-		for _, pod := range release.Runners() {
-			if registration, _ := release.Site.GitHub.Registration(pod.Name); registration.Online && !registration.Busy {
-				names = append(names, pod.Name)
-			}
-		}
-		return len(names) == n
-	})
-	return names
 }

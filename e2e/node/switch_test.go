@@ -136,7 +136,7 @@ func TestSwitchFromARC(t *testing.T) {
 	// Once its last job has ended, it deletes the set and lets the account go.
 	gate.Open()
 	site.Await("ARC's job to succeed", func() bool { return gh.Job(arcsJob).Outcome == fakegithub.Succeeded })
-	awaitIdleRunners(release, 1)
+	release.AwaitIdle(1)
 	gh.DeleteScaleSet("arc-runner-set")
 	site.Kubectl("patch", "serviceaccount", arcAccount, "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 

@@ -65,7 +65,7 @@ func TestQuietUninstallLeavesNothing(t *testing.T) {
 	site := node.New(t)
 	release := site.Install("ci", chartReplicas, "minRunners: 2")
 	release.Run("true")
-	awaitIdleRunners(release, 2)
+	release.AwaitIdle(2)
 	release.Uninstall()
 	awaitNothingLeft(site)
 }
@@ -75,7 +75,7 @@ func TestUninstallWithAJobThatOutlastsTheHook(t *testing.T) {
 	site := node.New(t)
 	release := site.Install("ci", "minRunners: 1", "uninstallWait: 10s")
 	job, gate := release.Hold("", "")
-	idle := awaitIdleRunners(release, 1)[0]
+	idle := release.AwaitIdle(1)[0]
 
 	release.Uninstall()
 
@@ -88,7 +88,7 @@ func TestUninstallWithoutHooks(t *testing.T) {
 	site := node.New(t)
 	release := site.Install("ci", "minRunners: 1")
 	job, gate := release.Hold("", "")
-	awaitIdleRunners(release, 1)
+	release.AwaitIdle(1)
 	release.Uninstall("--no-hooks")
 	outlivesTheRelease(release, job, gate)
 }
@@ -98,7 +98,7 @@ func TestUninstallWithGitHubDown(t *testing.T) {
 	site := node.New(t)
 	release := site.Install("ci", "minRunners: 1", "uninstallWait: 10s")
 	job, gate := release.Hold("", "")
-	idle := awaitIdleRunners(release, 1)[0]
+	idle := release.AwaitIdle(1)[0]
 	cure := site.GitHub.Inject(fakegithub.Fault{Kind: fakegithub.HTMLError, Status: 503})
 
 	release.Uninstall()
@@ -134,7 +134,7 @@ func TestCleanupOfAnInstalledReleaseAndItsReturn(t *testing.T) {
 	t.Parallel()
 	site := node.New(t)
 	release := site.Install("ci", "minRunners: 1")
-	awaitIdleRunners(release, 1)
+	release.AwaitIdle(1)
 	if out, err := cleanUp(release); err != nil || len(site.GitHub.ScaleSets()) > 0 {
 		t.Fatalf("clean-up: %v, leaving %v\n%s", err, site.GitHub.ScaleSets(), out)
 	}

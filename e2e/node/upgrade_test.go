@@ -90,7 +90,7 @@ func TestUpgradeReplacesIdleRunnersGradually(t *testing.T) {
 	site := node.New(t)
 	const pool = "minRunners: 4"
 	release := site.Install("ci", pool, edition("one"))
-	awaitIdleRunners(release, 4)
+	release.AwaitIdle(4)
 
 	upgrade := site.Command("helm", release.Args("upgrade", pool, edition("two"))...)
 	site.Must(upgrade.Start())
@@ -183,7 +183,7 @@ func TestIdleRunnersGiveWayToASingleListenersUpgrade(t *testing.T) {
 	const values = "replicas: 1\nminRunners: 3"
 	limitPods(site, 3)
 	release := site.Install("ci", values, edition("one"))
-	awaitIdleRunners(release, 2)
+	release.AwaitIdle(2)
 	release.Upgrade(values, edition("two"))
 	release.Run("true")
 }
