@@ -50,17 +50,17 @@ func (c *call) runContainer(ctx context.Context, action protocol.Container) (int
 	plan.Alias(job.Address, job.Hostnames)
 
 	pod := startedBy(site, plan)
-	client := c.connect(pod.Pod)
+	client := c.connect(pod)
 	defer func() {
 		client.Close()
 		c.dismiss(ctx, pod)
 		_ = os.Remove(c.state.path(pod.Pod)) // There is none with a shared volume.
 	}()
-	if _, err := c.start(starting, &pod, plan, client); err != nil {
+	if _, err := c.start(starting, site, &pod, plan, client); err != nil {
 		return 0, err
 	}
 	if job.HasContainer {
-		fromJob := c.connect(job.Pod)
+		fromJob := c.connect(job)
 		defer fromJob.Close()
 		if err := c.pull(ctx, job, fromJob, c.forAction()); err != nil {
 			return 0, err

@@ -72,7 +72,11 @@ func Hold(ctx context.Context, targets []string) error {
 		}
 		go serveForward(ctx, listener, target)
 	}
-	return c.connect(jobpod.JobPodName(c.runner)).Hold(ctx)
+	pod := started{Pod: jobpod.JobPodName(c.runner)}
+	if err := load(c.state, jobFile, &pod); err != nil {
+		return err
+	}
+	return c.connect(pod).Hold(ctx)
 }
 
 func serveForward(ctx context.Context, listener net.Listener, target string) {

@@ -41,9 +41,9 @@ func (c *call) prepare(ctx context.Context, request protocol.Request) (err error
 			c.dismiss(ctx, pod)
 		}
 	}()
-	client := c.connect(pod.Pod)
+	client := c.connect(pod)
 	defer client.Close()
-	description, err := c.start(starting, &pod, plan, client)
+	description, err := c.start(starting, site, &pod, plan, client)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c *call) dismiss(ctx context.Context, pod started) {
 	defer cancel()
 	found, err := c.kube.Pod(asking, pod.Pod)
 	if err == nil && found.DeletionTimestamp != nil {
-		client := c.connect(pod.Pod)
+		client := c.connect(pod)
 		client.Quit(asking)
 		client.Close()
 	}

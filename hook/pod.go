@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"time"
@@ -84,7 +85,7 @@ func startedBy(site jobpod.Site, plan jobpod.Plan) started {
 }
 
 // start makes the planned pod, and returns when its agent answers and its services serve.
-func (c *call) start(ctx context.Context, pod *started, plan jobpod.Plan, client *agent.Client) (description agent.Description, err error) {
+func (c *call) start(ctx context.Context, site jobpod.Site, pod *started, plan jobpod.Plan, client *agent.Client) (description agent.Description, err error) {
 	for _, warning := range plan.Warnings {
 		c.log.command("warning", warning)
 	}
@@ -98,6 +99,9 @@ func (c *call) start(ctx context.Context, pod *started, plan jobpod.Plan, client
 	}
 	if description, pod.Address, err = c.await(ctx, plan, client); err != nil {
 		return description, err
+	}
+	if runner, err := netip.ParseAddr(site.Runner.Status.PodIP); err == nil && !c.state.has(noDoorsFile) {
+		pod.Door = client.OpenDoor(ctx, runner)
 	}
 	if plan.Hosts != "" {
 		if err := client.AddHosts(ctx, plan.Hosts); err != nil {
@@ -190,9 +194,15 @@ func lastWait(waiting string) error {
 }
 
 // connect returns a client that outlasts any broken stream, but not its pod.
-func (c *call) connect(pod string) *agent.Client {
+func (c *call) connect(to started) *agent.Client {
+	pod, door := to.Pod, to.Door
+	if c.state.has(noDoorsFile) {
+		door = nil
+	}
 	return agent.NewClient(agent.Link{
-		Timing: agent.DefaultTiming,
+		Timing:     agent.DefaultTiming,
+		Door:       door,
+		DoorFailed: func() { c.state.mark(noDoorsFile) },
 		Dial: func(context.Context) (net.Conn, error) {
 			return c.kube.Dial(pod, jobpod.Main, jobpod.AgentProgram, "relay")
 		},

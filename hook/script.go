@@ -26,7 +26,7 @@ func (c *call) runScript(ctx context.Context, args protocol.Args) (int, error) {
 	} else if pod.Pod == "" {
 		return 0, errors.New("the job's container has not been started")
 	}
-	client := c.connect(pod.Pod)
+	client := c.connect(pod)
 	defer client.Close()
 	if err := c.stopCancelled(ctx, client); err != nil {
 		return 0, err
@@ -56,10 +56,9 @@ func (c *call) run(ctx context.Context, pod started, client *agent.Client, comma
 	keepOn := context.AfterFunc(ctx, func() {
 		defer close(stopped)
 		time.AfterFunc(lastActs, abandon)
-		marker := c.state.path(unstoppedPrefix + id)
-		_ = os.WriteFile(marker, nil, 0o600) // Only a second chance depends on it.
+		c.state.mark(unstoppedPrefix + id)
 		if client.Stop(reading, id) == nil {
-			_ = os.Remove(marker)
+			_ = os.Remove(c.state.path(unstoppedPrefix + id))
 		}
 	})
 	code, err := client.Run(reading, id, command, func(chunk step.Chunk) error {

@@ -33,11 +33,24 @@ type started struct {
 	// Address and Hostnames are how a container action reaches the services.
 	Address   string
 	Hostnames []string
+	Door      *agent.Door
 }
 
-const jobFile = "job"
+const (
+	jobFile = "job"
+	// noDoorsFile says that the pod network has failed this job once.
+	noDoorsFile = "no-doors"
+)
 
 func (s state) path(name string) string { return filepath.Join(string(s), name) }
+
+func (s state) has(name string) bool {
+	_, err := os.Stat(s.path(name))
+	return err == nil
+}
+
+// mark is for what only saves time, or gives a second chance: a failure does no harm.
+func (s state) mark(name string) { _ = os.WriteFile(s.path(name), nil, 0o600) }
 
 // load leaves into alone if nothing was saved.
 func load[T any](s state, name string, into *T) error {

@@ -14,7 +14,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/dayfly-ci/dayfly/config"
 	"github.com/dayfly-ci/dayfly/e2e/node"
 	"github.com/dayfly-ci/dayfly/e2e/realnode"
 	"github.com/dayfly-ci/dayfly/hook/protocol"
@@ -26,10 +25,11 @@ var githubHooks = flag.String("github-hooks", "", "a folder with GitHub's k8s/in
 type timings map[string][]time.Duration
 
 // BenchmarkHook plays one job per round with each hook in turn, and reports medians in milliseconds.
+// "fenced" is dayfly's without the pod network, and a bare measure is the same script with no hook.
 func BenchmarkHook(b *testing.B) {
 	const image = "images.test/runner:hooks"
 	for _, mode := range []struct{ name, keys, theirs string }{{"shared", sharedMode, "k8s"}, {"copied", copyMode, "k8s-novolume"}} {
-		values := map[string]string{"dayfly": hookValues(mode.keys, "", "")}
+		values := map[string]string{"dayfly": hookValues(mode.keys, "", ""), "fenced": hookValues(mode.keys, "", "")}
 		if *githubHooks != "" {
 			path := fmt.Sprintf("env: [{name: ACTIONS_RUNNER_CONTAINER_HOOKS, value: /hooks/%s/index.js}]", mode.theirs)
 			values["github"] = strings.Replace(hookValues(mode.keys, path, ""), node.RunnerWithNodeJS, image, 1)
@@ -42,15 +42,15 @@ func BenchmarkHook(b *testing.B) {
 		var pulled sync.Once
 		for _, files := range []int{10, 10_000} {
 			b.Run(fmt.Sprintf("%s/files=%d", mode.name, files), func(b *testing.B) {
-				all := map[string]timings{"dayfly": {}, "github": {}}
+				all := map[string]timings{"dayfly": {}, "fenced": {}, "github": {}}
 				pulled.Do(func() {
-					for _, text := range values {
-						timeJob(b, text, 1, timings{})
+					for hook, text := range values {
+						timeJob(b, hook, text, 1, timings{})
 					}
 				})
 				for b.Loop() {
 					for hook, text := range values {
-						timeJob(b, text, files, all[hook])
+						timeJob(b, hook, text, files, all[hook])
 					}
 				}
 				b.ReportMetric(0, "ns/op")
@@ -65,8 +65,11 @@ func BenchmarkHook(b *testing.B) {
 	}
 }
 
-func timeJob(b *testing.B, values string, files int, took timings) {
+func timeJob(b *testing.B, hook, values string, files int, took timings) {
 	w := newWorker(hookSite(b), values)
+	if hook == "fenced" {
+		w.fence()
+	}
 	note := func(measure string, result hookResult) hookResult {
 		took[measure] = append(took[measure], w.expect(result, 0).Took)
 		return result
@@ -91,11 +94,15 @@ func timeJob(b *testing.B, values string, files int, took timings) {
 		const lines, size = 12_345_679, 100_000_008
 		if result := note("output", w.step(fmt.Sprint("seq ", lines))); result.Bytes < size {
 			b.Logf("of %d bytes of output, %d arrived", size, result.Bytes)
-			if !strings.Contains(values, config.HookPathVariable) {
+			if hook != "github" {
 				b.Fail()
 			}
 		}
 		note("write", w.step(fill("made")))
+		if hook == "dayfly" {
+			note("bare-output", w.send(order{Shell: fmt.Sprint("seq ", lines)}))
+			note("bare-write", w.send(order{Shell: fill("bare")}))
+		}
 	}
 	w.cleanUp()
 	w.Must(w.Client.CoreV1().Pods(w.Namespace).Delete(b.Context(), w.pod, *metav1.NewDeleteOptions(1)))

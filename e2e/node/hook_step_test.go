@@ -107,7 +107,7 @@ func TestHookCancelStopsTheStep(t *testing.T) {
 	w := newWorker(hookSite(t), hookValues(copyMode, "", ""))
 	w.prepare(jobContainer(hookImage))
 	w.expect(w.step("sleep 7001 > /dev/null 2>&1 &"), 0)
-	proxy := w.throughProxy()
+	proxy := w.withProxy()
 	cancel := func(signal, script string, before func()) {
 		t.Helper()
 		id, _, result := w.holdStep(script, "echo survived")
@@ -126,6 +126,7 @@ func TestHookCancelStopsTheStep(t *testing.T) {
 	cancel("SIGINT", "sleep 7002 &", func() {})
 	cancel("SIGINT", stubborn, func() {})
 	cancel("SIGKILL", "sleep 7002 &", func() {})
+	cancel("SIGINT", "sleep 7002 &", w.fence)
 	cancel("SIGINT", "sleep 7002 &", func() { proxy.each(streamFaults["black-holed"]) })
 }
 

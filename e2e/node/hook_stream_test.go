@@ -31,7 +31,15 @@ type proxyLink struct {
 	swallows  atomic.Bool
 }
 
+// fence leaves the hook no way to its job but through the API server.
+func (w *worker) fence() { w.Must(realnode.Fence(w.onRunner("readlink /proc/self/ns/net"))) }
+
 func (w *worker) throughProxy() *faultyProxy {
+	w.fence()
+	return w.withProxy()
+}
+
+func (w *worker) withProxy() *faultyProxy {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(realnode.Address)})
 	w.Must(err)
 	p := new(faultyProxy)
@@ -141,6 +149,37 @@ func TestHookStepOutlivesItsStream(t *testing.T) {
 	}
 }
 
+func TestHookStepOutlivesThePodNetwork(t *testing.T) {
+	t.Parallel()
+	w := newWorker(hookSite(t), hookValues(copyMode, "", ""))
+	w.prepare(jobContainer(hookImage))
+	proxy := w.withProxy()
+	w.expectWhole(w.step(countedRun+"seq 1 1500000"), 0, numbers(1, 1500000))
+	_, gate, result := w.holdStep(countedRun+"seq 1 1000", "seq 1001 1500000; echo late=yes >> $GITHUB_OUTPUT; exit 42")
+	if n := proxy.count(); n != 0 {
+		t.Errorf("the steps have made %d connections to the API server, with the pod network in order", n)
+	}
+	w.fence()
+	gate.Open()
+	ended := result()
+	if outputs := w.outputs(); outputs != "late=yes" || proxy.count() == 0 {
+		t.Errorf("outputs: %q, after %d connections to the API server", outputs, proxy.count())
+	}
+	w.expectWhole(ended, 42, numbers(1, 1500000))
+}
+
+func TestHookJobRunsWithoutThePodNetwork(t *testing.T) {
+	inBothModes(t, func(t *testing.T, mode string) {
+		w := newWorker(hookSite(t), hookValues(mode, "", ""))
+		w.fence()
+		w.onRunner("echo given > file")
+		w.prepare(jobContainer(hookImage))
+		w.expect(w.step("cat file; echo made > file"), 0, "given")
+		w.expect(w.send(w.actionOrder("busybox", "cat", "file")), 0, "made")
+		w.cleanUp()
+	})
+}
+
 func TestHookStepOutlivesTheAPIServer(t *testing.T) {
 	w := newWorker(hookSite(t), hookValues(sharedMode, "", ""))
 	w.prepare(jobContainer(hookImage))
@@ -154,12 +193,17 @@ func TestHookStepOutlivesTheAPIServer(t *testing.T) {
 
 func TestHookSilentStep(t *testing.T) {
 	t.Parallel()
-	w := newWorker(hookSite(t), hookValues(copyMode, "", ""))
-	w.prepare(jobContainer(hookImage))
-	proxy := w.throughProxy()
-	t.Log("the step starts at", time.Now().UTC())
-	result := w.step(fmt.Sprintf("%secho before; sleep %d; echo after; exit 3", countedRun, int(silence.Seconds())))
-	t.Logf("it took %s and %d connections", result.Took, proxy.count())
-	w.expectWhole(result, 3, "before\nafter\n")
-	w.cleanUp()
+	for name, connect := range map[string]func(*worker) *faultyProxy{"pod network": (*worker).withProxy, "exec stream": (*worker).throughProxy} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorker(hookSite(t), hookValues(copyMode, "", ""))
+			w.prepare(jobContainer(hookImage))
+			proxy := connect(w)
+			t.Log("the step starts at", time.Now().UTC())
+			result := w.step(fmt.Sprintf("%secho before; sleep %d; echo after; exit 3", countedRun, int(silence.Seconds())))
+			t.Logf("it took %s and %d connections to the API server", result.Took, proxy.count())
+			w.expectWhole(result, 3, "before\nafter\n")
+			w.cleanUp()
+		})
+	}
 }

@@ -83,15 +83,16 @@ func TestAStepSurvivesABreakAtAnyByte(t *testing.T) {
 }
 
 func BenchmarkOutput(b *testing.B) {
-	var wire atomic.Int64
-	client, chunks := breakingClient(&wire), 0
+	b.Run("exec", func(b *testing.B) { benchmarkOutput(b, breakingClient(new(atomic.Int64))) })
+	b.Run("door", func(b *testing.B) { benchmarkOutput(b, onlyThrough(doorFor(b, loopback))) })
+}
+
+func benchmarkOutput(b *testing.B, client *Client) {
 	b.SetBytes(100_000_008)
 	for b.Loop() {
-		_, err := client.Run(b.Context(), rand.Text(), step.Command{Argv: []string{"seq", "12345679"}, Dir: "/"}, func(step.Chunk) error { chunks++; return nil })
+		_, err := client.Run(b.Context(), rand.Text(), step.Command{Argv: []string{"seq", "12345679"}, Dir: "/"}, func(step.Chunk) error { return nil })
 		if err != nil {
 			b.Fatal(err)
 		}
 	}
-	b.ReportMetric(float64(wire.Load())/1e6/float64(b.N), "wire-MB/op")
-	b.ReportMetric(float64(chunks)/float64(b.N), "chunks/op")
 }

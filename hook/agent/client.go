@@ -3,11 +3,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"strings"
+	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/dayfly-ci/dayfly/hook/mirror"
@@ -16,8 +16,12 @@ import (
 
 // Link says how to reach an agent.
 type Link struct {
-	Dial   func(context.Context) (net.Conn, error)
-	Timing Timing
+	// Dial makes an exec stream.
+	Dial func(context.Context) (net.Conn, error)
+	// Door, if there is one, is used instead until it first fails. DoorFailed is told of that.
+	Door       *Door
+	DoorFailed func()
+	Timing     Timing
 	// Lost is asked after each failed attempt, with how long they have been
 	// failing. Unless it returns an error, the call is repeated.
 	Lost func(ctx context.Context, cause error, since time.Duration) error
@@ -25,72 +29,46 @@ type Link struct {
 
 // Client calls an agent over one stream at a time.
 type Client struct {
-	link      Link
-	transport *http.Transport
+	link   Link
+	exec   *route
+	direct atomic.Pointer[route]
 }
 
 // NewClient connects on first use.
 func NewClient(link Link) *Client {
-	transport := &http.Transport{
-		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx) },
-		DisableCompression: true,
-	}
-	transport.Protocols, transport.HTTP2 = link.Timing.http2()
-	return &Client{link, transport}
+	c := &Client{link: link, exec: newRoute("http://agent", compressed, link.Timing, &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx) },
+	})}
+	c.use(link.Door)
+	return c
 }
 
-// Close ends the stream. It does nothing to the agent or its steps.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-// lostError is a failure of the stream, as opposed to one of either end.
-type lostError struct{ error }
-
-func (e lostError) Unwrap() error { return e.error }
-
-// watchedBody remembers that the stream broke, whatever a decoder makes of that.
-type watchedBody struct {
-	io.Reader
-	broken error
+func (c *Client) use(door *Door) {
+	if c.link.Door = door; door != nil {
+		direct, _ := door.route(c.link.Timing) // The exec stream does without.
+		c.direct.Store(direct)
+	}
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		b.broken = err
+// Close ends the streams. It does nothing to the agent or its steps.
+func (c *Client) Close() {
+	c.exec.transport.CloseIdleConnections()
+	if direct := c.direct.Load(); direct != nil {
+		direct.transport.CloseIdleConnections()
 	}
-	return n, err
 }
 
 func (c *Client) attempt(ctx context.Context, path string, send func(io.Writer) error, receive func(io.Reader) error) error {
-	body, sink := io.Pipe()
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		sink.CloseWithError(compress(sink, send))
-	}()
-	defer func() {
-		_ = body.Close()
-		<-sent
-	}()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent"+path, body)
-	if err != nil {
-		return err
+	if direct := c.direct.Load(); direct != nil {
+		err := direct.attempt(ctx, path, send, receive)
+		if !errors.As(err, new(lostError)) || ctx.Err() != nil {
+			return err
+		}
+		// It gets no second chance: a network with a wrong MTU passes every handshake, and then stalls.
+		c.direct.Store(nil)
+		c.link.DoorFailed()
 	}
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return lostError{err}
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
-		return fmt.Errorf("in the job's container: %s", strings.TrimSpace(string(reason)))
-	}
-	watched := &watchedBody{Reader: response.Body}
-	err = receive(decompress(watched))
-	if watched.broken != nil {
-		return lostError{watched.broken}
-	}
-	return err
+	return c.exec.attempt(ctx, path, send, receive)
 }
 
 func (c *Client) call(ctx context.Context, path string, send func(io.Writer) error, receive func(io.Reader) error) error {
@@ -133,6 +111,16 @@ func (c *Client) tell(ctx context.Context, path string, send func(io.Writer) err
 func (c *Client) Describe(ctx context.Context) (description Description, err error) {
 	err = c.attempt(ctx, pathDescribe, encode(nothing(false)), decode(&description))
 	return description, err
+}
+
+// OpenDoor has the agent listen for runner, and takes that way from now on. A pod that cannot listen has no door.
+func (c *Client) OpenDoor(ctx context.Context, runner netip.Addr) *Door {
+	door := new(Door)
+	if c.attempt(ctx, pathDoor, encode(runner), decode(door)) != nil {
+		return nil
+	}
+	c.use(door)
+	return door
 }
 
 // AddHosts appends lines to the pod's hosts file, which takes root.

@@ -53,7 +53,6 @@ func (h Home) Serve(work string, timing Timing, linger time.Duration) error {
 	defer quit()
 	var streams atomic.Int64
 	web := &http.Server{
-		Handler: (&server{steps: steps, quit: quit, work: mirror.NewTree(work)}).routes(),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -64,6 +63,7 @@ func (h Home) Serve(work string, timing Timing, linger time.Duration) error {
 		},
 		ReadHeaderTimeout: timing.PingTimeout,
 	}
+	web.Handler = (&server{steps: steps, quit: quit, serve: web.Serve, work: mirror.NewTree(work)}).routes()
 	web.Protocols, web.HTTP2 = timing.http2()
 	context.AfterFunc(terminated, func() {
 		for seen := time.Now(); time.Since(seen) < linger; time.Sleep(linger / 1000) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"regexp"
 	"sync"
@@ -16,6 +18,7 @@ import (
 type server struct {
 	steps *step.Supervisor
 	quit  func()
+	serve func(net.Listener) error
 
 	syncing sync.Mutex
 	work    *mirror.Tree
@@ -29,6 +32,7 @@ func (s *server) routes() http.Handler {
 		release, _ := os.ReadFile("/etc/os-release")
 		return Description{Alpine: isAlpine(release)}, nil
 	}))
+	mux.Handle(pathDoor, answer(s.door))
 	mux.Handle(pathHosts, answer(addHosts))
 	mux.Handle(pathStart, act(func(_ context.Context, call stepCall) { s.steps.Start(call.ID, call.Command) }))
 	mux.Handle(pathStop, act(func(_ context.Context, call stepCall) { s.steps.Stop(call.ID) }))
@@ -39,6 +43,14 @@ func (s *server) routes() http.Handler {
 	mux.Handle(pathHold, act(func(ctx context.Context, _ nothing) { <-ctx.Done() }))
 	mux.Handle(pathQuit, act(func(context.Context, nothing) { s.quit() }))
 	return mux
+}
+
+func (s *server) door(_ context.Context, runner netip.Addr) (Door, error) {
+	door, listener, err := openDoor(runner)
+	if err == nil {
+		go func() { _ = s.serve(listener) }() // The exec stream is left.
+	}
+	return door, err
 }
 
 func isAlpine(osRelease []byte) bool {
@@ -57,11 +69,11 @@ func addHosts(_ context.Context, lines string) (nothing, error) {
 func answer[In, Out any](handle func(context.Context, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if refused(w, decode(&in)(decompress(r.Body))) {
+		if refused(w, decode(&in)(body(r))) {
 			return
 		}
 		if out, err := handle(r.Context(), in); !refused(w, err) {
-			reply(w, encode(out))
+			reply(w, r, encode(out))
 		}
 	}
 }
@@ -80,33 +92,42 @@ func refused(w http.ResponseWriter, err error) bool {
 	return err != nil
 }
 
-func reply(w http.ResponseWriter, write func(io.Writer) error) {
-	if compress(w, write) != nil {
+func packingOf(r *http.Request) packing {
+	if r.TLS != nil {
+		return plain
+	}
+	return compressed
+}
+
+func body(r *http.Request) io.Reader { return packingOf(r).unpack(r.Body) }
+
+func reply(w http.ResponseWriter, r *http.Request, write func(io.Writer) error) {
+	if packingOf(r).pack(w, write) != nil {
 		panic(http.ErrAbortHandler) // Half an answer must not pass for a whole one.
 	}
 }
 
 func (s *server) read(w http.ResponseWriter, r *http.Request) {
 	var call stepCall
-	if refused(w, decode(&call)(decompress(r.Body))) {
+	if refused(w, decode(&call)(body(r))) {
 		return
 	}
 	if output, err := s.steps.Read(r.Context(), call.ID, call.Offset); !refused(w, err) {
-		reply(w, func(w io.Writer) error { return writeOutput(w, output) })
+		reply(w, r, func(w io.Writer) error { return writeOutput(w, output) })
 	}
 }
 
 func (s *server) push(w http.ResponseWriter, r *http.Request) {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
-	if !refused(w, s.work.Receive(decompress(r.Body))) {
-		reply(w, encode(nothing(false)))
+	if !refused(w, s.work.Receive(body(r))) {
+		reply(w, r, encode(nothing(false)))
 	}
 }
 
 func (s *server) pull(w http.ResponseWriter, r *http.Request) {
 	var scope mirror.Scope
-	if refused(w, decode(&scope)(decompress(r.Body))) {
+	if refused(w, decode(&scope)(body(r))) {
 		return
 	}
 	s.syncing.Lock()
@@ -115,7 +136,7 @@ func (s *server) pull(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // Its repetition may have been answered already.
 	}
 	s.pulled = s.work.Scan(scope)
-	reply(w, func(w io.Writer) error { return s.work.Send(w, s.pulled) })
+	reply(w, r, func(w io.Writer) error { return s.work.Send(w, s.pulled) })
 }
 
 func (s *server) commit(context.Context, nothing) {

@@ -1,10 +1,11 @@
 // Package agent is PID 1 of a job's container, and the hook's client for it.
 //
-// The two speak HTTP/2 through one exec stream, which gives them pings with a
-// deadline. Every call can be repeated, so a broken stream loses nothing.
+// The two speak HTTP/2, which gives them pings with a deadline: over the pod network if that
+// lets them, or else through one exec stream. Every call can be repeated, so a broken stream loses nothing.
 package agent
 
 import (
+	"bufio"
 	"encoding/gob"
 	"errors"
 	"io"
@@ -20,6 +21,7 @@ import (
 // The calls. A runner pod and its job pods have the same binary, so there are no versions.
 const (
 	pathDescribe = "/describe"
+	pathDoor     = "/door"
 	pathHosts    = "/hosts"
 	pathStart    = "/start"
 	pathRead     = "/read"
@@ -51,12 +53,33 @@ var DefaultTiming = Timing{PingAfter: 5 * time.Second, PingTimeout: 10 * time.Se
 
 func (t Timing) http2() (*http.Protocols, *http.HTTP2Config) {
 	protocols := new(http.Protocols)
+	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	return protocols, &http.HTTP2Config{SendPingTimeout: t.PingAfter, PingTimeout: t.PingTimeout, MaxReadFrameSize: 256 << 10}
 }
 
-// Bodies are compressed: each byte passes through the API server, the kubelet and the runtime.
 const blockSize = 256 << 10
+
+// packing is how bodies travel.
+type packing struct {
+	pack   func(w io.Writer, write func(io.Writer) error) error
+	unpack func(io.Reader) io.Reader
+}
+
+var (
+	// compressed is for an exec stream, where each byte passes through the API server, the kubelet and the runtime.
+	compressed = packing{compress, decompress}
+	plain      = packing{gather, func(r io.Reader) io.Reader { return r }}
+)
+
+var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, blockSize) }}
+
+func gather(w io.Writer, write func(io.Writer) error) error {
+	buffered := buffers.Get().(*bufio.Writer)
+	defer buffers.Put(buffered)
+	buffered.Reset(w)
+	return errors.Join(write(buffered), buffered.Flush())
+}
 
 // Only a wrong option can fail either constructor.
 var encoders = sync.Pool{New: func() any {

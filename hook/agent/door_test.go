@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/dayfly-ci/dayfly/hook/step"
+)
+
+var loopback = netip.MustParseAddr("127.0.0.1")
+
+func doorFor(t testing.TB, runner netip.Addr) Door {
+	client := breakingClient(new(atomic.Int64))
+	defer client.Close()
+	door := client.OpenDoor(t.Context(), runner)
+	if door == nil {
+		t.Fatal("the agent has opened no door")
+	}
+	return *door
+}
+
+// onlyThrough is a client without an exec stream.
+func onlyThrough(door Door) *Client {
+	return NewClient(Link{
+		Timing: DefaultTiming, Door: &door, DoorFailed: func() {},
+		Dial: func(context.Context) (net.Conn, error) { return nil, errors.New("no exec stream") },
+		Lost: func(_ context.Context, cause error, _ time.Duration) error { return cause },
+	})
+}
+
+func TestADoorOpensOnlyToItsRunnerWithItsKey(t *testing.T) {
+	door := doorFor(t, loopback)
+	if _, err := onlyThrough(door).Describe(t.Context()); err != nil {
+		t.Fatal("the runner:", err)
+	}
+	if _, err := onlyThrough(doorFor(t, netip.MustParseAddr("127.0.0.2"))).Describe(t.Context()); err == nil {
+		t.Error("a door has opened to another address than its runner's")
+	}
+
+	other := doorFor(t, loopback)
+	other.Address = door.Address
+	if _, err := onlyThrough(other).Describe(t.Context()); err == nil {
+		t.Error("the hook has taken another agent for its own")
+	}
+	trusting := onlyThrough(other)
+	trusting.direct.Load().transport.TLSClientConfig.InsecureSkipVerify = true
+	if _, err := trusting.Describe(t.Context()); err == nil {
+		t.Error("a door has opened to another key")
+	}
+}
+
+// breakingDoor leads to door for one connection, and breaks that after allowance bytes of answers.
+func breakingDoor(t *rapid.T, door Door, allowance int64) Door {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	agent := door.Address
+	go func() {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		_ = listener.Close()
+		defer near.Close()
+		far, err := net.Dial("tcp", agent)
+		if err != nil {
+			return
+		}
+		defer far.Close()
+		go func() { _, _ = io.Copy(far, near) }()
+		_, _ = io.CopyN(near, far, allowance)
+	}()
+	door.Address = listener.Addr().String()
+	return door
+}
+
+func TestAStepMovesToTheExecStreamAtAnyByte(t *testing.T) {
+	parent, door := t.TempDir(), doorFor(t, loopback)
+	const lines = 2000
+	rapid.Check(t, func(t *rapid.T) {
+		link, failures := breakingClient(new(atomic.Int64)).link, 0
+		link.Door, link.DoorFailed = new(breakingDoor(t, door, rapid.Int64Range(0, 2*lines).Draw(t, "allowance"))), func() { failures++ }
+		client := NewClient(link)
+		defer client.Close()
+		id := rand.Text()
+		command := step.Command{Argv: []string{"sh", "-c", `echo run >> $0; yes | head -n 2000; cat $0; exit 5`, id}, Dir: parent}
+		var output strings.Builder
+		code, err := client.Run(context.Background(), id, command, func(chunk step.Chunk) error {
+			_, err := output.Write(chunk.Data)
+			return err
+		})
+		if err != nil || code != 5 || output.String() != strings.Repeat("y\n", lines)+"run\n" || failures != 1 {
+			t.Fatalf("code %d, %d bytes of output, %d failures of the door, error %v", code, output.Len(), failures, err)
+		}
+	})
+}
