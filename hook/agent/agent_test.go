@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/dayfly-ci/dayfly/hook/mirror"
 	"github.com/dayfly-ci/dayfly/hook/step"
 )
 
@@ -93,6 +94,21 @@ func benchmarkOutput(b *testing.B, client *Client) {
 		_, err := client.Run(b.Context(), rand.Text(), step.Command{Argv: []string{"seq", "12345679"}, Dir: "/"}, func(step.Chunk) error { return nil })
 		if err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+// BenchmarkPull copies 10,000 new files of 10 kB back to the runner.
+func BenchmarkPull(b *testing.B) {
+	client := onlyThrough(doorFor(b, loopback))
+	const fill = `for d in $(seq 100); do mkdir -p $0/$d; seq ${d}1000000 ${d}1200000 | head -c 1000000 | split -b 10000 - $0/$d/; done`
+	for b.Loop() {
+		b.StopTimer()
+		folder, tree := rand.Text(), mirror.NewTree(b.TempDir())
+		code, err := client.Run(b.Context(), folder, step.Command{Argv: []string{"sh", "-ec", fill, folder}, Dir: string(home)}, func(step.Chunk) error { return nil })
+		b.StartTimer()
+		if err := errors.Join(err, client.Pull(b.Context(), tree, mirror.Scope{Paths: []string{folder}})); err != nil || len(tree.Agreed) != 10_101 {
+			b.Fatalf("code %d, %d files, error %v", code, len(tree.Agreed), err)
 		}
 	}
 }

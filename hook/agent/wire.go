@@ -69,7 +69,8 @@ type packing struct {
 var (
 	// compressed is for an exec stream, where each byte passes through the API server, the kubelet and the runtime.
 	compressed = packing{compress, decompress}
-	plain      = packing{gather, func(r io.Reader) io.Reader { return r }}
+	// plain is buffered, since HTTP/2 answers each small read or write with a frame.
+	plain = packing{gather, func(r io.Reader) io.Reader { return bufio.NewReaderSize(r, blockSize/4) }}
 )
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, blockSize) }}

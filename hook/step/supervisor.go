@@ -27,6 +27,10 @@ const (
 // straggle is how long a step's background processes may add to its output.
 const straggle = time.Second
 
+// pipeSize lets a step write on while its output is fetched. It is modest, as all
+// pipes of one user on a node share 64 MiB.
+const pipeSize = 256 << 10
+
 // Supervisor is the parent of all steps. It reaps every child of the process,
 // so a process has only one, and starts nothing else.
 type Supervisor struct {
@@ -114,6 +118,7 @@ func (s *Supervisor) spawn(id string, r *run, command Command) (err error) {
 			return err
 		}
 	}
+	_, _ = unix.FcntlInt(writers[0].Fd(), unix.F_SETPIPE_SZ, pipeSize) // Only speed depends on it.
 	if r.pid, err = command.start(marker(id), writers[0], writers[1]); err != nil {
 		return err
 	}
@@ -148,7 +153,7 @@ func (r *run) attend(exited <-chan int, streams [2]*os.File) {
 }
 
 func (r *run) copy(stream *os.File, stderr bool) {
-	buffer := make([]byte, 64<<10)
+	buffer := make([]byte, pipeSize)
 	spoolAll := func(from io.Reader) error {
 		for {
 			n, err := from.Read(buffer)
