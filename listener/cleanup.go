@@ -29,7 +29,7 @@ func CleanUp(ctx context.Context, o Options, patience time.Duration) error {
 	waiting, stopWaiting := context.WithTimeout(ctx, patience)
 	defer stopWaiting()
 	if _, err := installation.Peek(waiting, o.Kube, o.Values); apierrors.IsNotFound(err) {
-		return cmp.Or(steward.Retire(ctx, o.Kube, o.Values), ErrNotInstalled)
+		return cmp.Or(retireHook(ctx, o), ErrNotInstalled)
 	} else if err != nil {
 		return err
 	}
@@ -50,7 +50,16 @@ func CleanUp(ctx context.Context, o Options, patience time.Duration) error {
 	if err != nil {
 		return l.whatIsLeft(ctx, err)
 	}
-	return errors.Join(steward.Retire(ctx, o.Kube, o.Values), l.installation.Remove(ctx))
+	return errors.Join(retireHook(ctx, o), l.installation.Remove(ctx))
+}
+
+func retireHook(ctx context.Context, o Options) error {
+	err := steward.Retire(ctx, o.Kube, o.Values)
+	if errors.Is(err, steward.ErrPolicyStays) {
+		o.Log.Warn(err.Error())
+		return nil
+	}
+	return err
 }
 
 // retire returns nil once neither a runner nor a scale set of ours is left.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -268,4 +269,25 @@ func TestHookJobsCompleteUnderAQuota(t *testing.T) {
 	}
 	w.finish(job)
 	w.awaitNoJobPods()
+}
+
+func TestHookLaunchesPauseForAJobPodThatFitsNoNode(t *testing.T) {
+	t.Parallel()
+	site := hookSite(t)
+	release := site.Install("ci", "replicas: 1", hookValues(copyMode, "", ""))
+	w, first := takeJob(release)
+	huge := jobContainer("busybox")
+	huge.CreateOptions = "--cpus 4000"
+	w.env["ACTIONS_RUNNER_PREPARE_JOB_TIMEOUT_SECONDS"] = "15"
+	stillWaiting := time.Now().Add(15 * time.Second)
+	prepared := w.begin(w.prepareOrder(huge))
+	site.AwaitEvent("JobPodWaiting")
+
+	second := release.Queue("true")
+	w.expect(prepared(), 1, "Insufficient cpu")
+	second.Succeeds()
+	if second.State().Started.Before(stillWaiting) {
+		t.Error("a further runner has started while a job pod waited for room")
+	}
+	w.finish(first)
 }

@@ -22,11 +22,11 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 func doorFor(t testing.TB, runner netip.Addr) Door {
 	client := breakingClient(new(atomic.Int64))
 	defer client.Close()
-	door := client.OpenDoor(t.Context(), runner)
-	if door == nil {
-		t.Fatal("the agent has opened no door")
+	if door := client.OpenDoor(t.Context(), runner); door != nil {
+		return *door
 	}
-	return *door
+	t.Fatal("the agent has opened no door")
+	return Door{}
 }
 
 // onlyThrough is a client without an exec stream.

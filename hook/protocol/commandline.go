@@ -2,7 +2,8 @@ package protocol
 
 import "strings"
 
-// Arguments returns the argument vector that Docker would have been given.
+// Arguments returns the argument vector that Docker would have been given, but for the
+// repeated spaces that the runner has dropped from those of a container.
 func (c Container) Arguments() []string {
 	return SplitCommandLine(strings.Join(c.EntryPointArgs, " "))
 }

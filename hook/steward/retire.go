@@ -2,6 +2,7 @@ package steward
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,8 +12,10 @@ import (
 	"github.com/dayfly-ci/dayfly/config"
 )
 
+// ErrPolicyStays is harmless: without the hook's Role, the policy does nothing.
+var ErrPolicyStays = errors.New("you may not delete the hook's admission policy")
+
 // Retire removes the hook's rights and then their policy, for a release that has no runner left.
-// A caller without the right to leaves a policy that does nothing.
 func Retire(ctx context.Context, kube kubernetes.Interface, values *config.Values) error {
 	if !values.ContainerMode.Type.IsKubernetes() {
 		return nil
@@ -29,7 +32,7 @@ func Retire(ctx context.Context, kube kubernetes.Interface, values *config.Value
 		{policy, admission.ValidatingAdmissionPolicies().Delete},
 	} {
 		if err := object.remove(ctx, object.name, metav1.DeleteOptions{}); apierrors.IsForbidden(err) {
-			return nil
+			return fmt.Errorf("%w; if it is there, have an administrator run: kubectl delete validatingadmissionpolicy,validatingadmissionpolicybinding %s", ErrPolicyStays, policy)
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("delete %s: %w", object.name, err)
 		}

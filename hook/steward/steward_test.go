@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
 	"github.com/dayfly-ci/dayfly/config"
@@ -82,6 +84,23 @@ func TestRightsGoWithTheirRestraint(t *testing.T) {
 	})
 	if err := bound(); !apierrors.IsNotFound(err) {
 		t.Errorf("the binding stays: %v", err)
+	}
+}
+
+func TestRetireNamesAPolicyThatItMayNotDelete(t *testing.T) {
+	t.Parallel()
+	cluster := controlplane.Shared(t)
+	namespace := cluster.Namespace(t)
+	s := entitled(t, namespace, "")
+	nobody := rest.CopyConfig(cluster.Config)
+	nobody.Impersonate.UserName = "nobody"
+	policy := "dayfly-hook." + namespace + ".ci"
+	if err := Retire(t.Context(), kubernetes.NewForConfigOrDie(nobody), s.Values); !errors.Is(err, ErrPolicyStays) || !strings.Contains(err.Error(), policy) {
+		t.Errorf("without rights: %v", err)
+	}
+	must(t, Retire(t.Context(), s.Kube, s.Values))
+	if _, err := s.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), policy, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("the policy stays: %v", err)
 	}
 }
 
