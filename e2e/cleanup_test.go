@@ -21,9 +21,12 @@ func TestCleanupTouchesOnlyAStoppedReleaseOfItsName(t *testing.T) {
 		if code != wantCode || !strings.Contains(out, wantText) {
 			t.Fatalf("exit code %d, want %d and %q:\n%s", code, wantCode, wantText, out)
 		}
+		if strings.Contains(out, "maxRunners") {
+			t.Errorf("the drain is taken for a limit:\n%s", out)
+		}
 	}
 
-	expect(1, "still running", r.Release, "--timeout=3s")
+	expect(1, "(runners: "+idle+")", r.Release, "--timeout=3s")
 	expect(0, "still running", r.Release, "--timeout=3s", "--hook")
 	r.Listener.Stop()
 	expect(0, "Found nothing", "mistyped")

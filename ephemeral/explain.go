@@ -59,7 +59,7 @@ func (p *planner) explainLimit() (notice.Reason, bool) {
 	if limit < p.maxRunners {
 		reason = notice.QuotaExceeded
 	}
-	full := p.open && (p.jobs()-p.tally.roles[lost] >= limit || p.waiting() > p.room())
+	full := p.open && !p.settings.Retiring && (p.jobs()-p.tally.roles[lost] >= limit || p.waiting() > p.room())
 	if full && (p.raised[reason] == "" || p.lastPass.Equal(p.now)) {
 		p.causes[reason] = fmt.Sprintf("The scale set has as many jobs as maxRunners allows, %d, so any further job waits", limit)
 		if limit < p.maxRunners {

@@ -9,6 +9,8 @@ type Settings struct {
 	NamePrefix string
 	// Bounds gives minRunners and maxRunners at a time, and when they next change: zero for never.
 	Bounds func(now time.Time) (minRunners, maxRunners int, next time.Time)
+	// Retiring means that the bounds are 0 for an uninstall, which is no limit to warn of.
+	Retiring bool
 
 	TemplateHash string
 	// Templates counts the main template and its fallbacks.

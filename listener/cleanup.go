@@ -39,7 +39,7 @@ func CleanUp(ctx context.Context, o Options, patience time.Duration) error {
 	}
 
 	o.Log.Info("waiting for the listeners to stop")
-	err = errors.New("a listener of this release is still running; stop it first")
+	err = errors.New("a listener of this release is still running, or its Lease has yet to lapse; stop it, or allow more time")
 	leading, resign := context.WithCancel(waiting)
 	defer resign()
 	l.installation.Lead(leading, func(term context.Context) {
@@ -88,7 +88,7 @@ func (l *Listener) retire(ctx context.Context) error {
 
 func (l *Listener) whatIsLeft(ctx context.Context, cause error) error {
 	if runners, err := l.installation.Runners(ctx); err == nil && len(runners) > 0 {
-		cause = fmt.Errorf("%w (%s)", cause, notice.Plain(strings.Join(runners, ", "), 300))
+		cause = fmt.Errorf("%w (runners: %s)", cause, notice.Plain(strings.Join(runners, ", "), 300))
 	}
 	for _, trouble := range l.Board.Active() {
 		cause = fmt.Errorf("%w. %s", cause, trouble.Cause)

@@ -23,7 +23,7 @@ func (l *Listener) Drain(ctx context.Context) error { return Drain(ctx, l.withEx
 // Drain is Listener.Drain on any parts.
 func Drain(ctx context.Context, parts Parts) error {
 	parts.Loop.Settings.Bounds = func(time.Time) (int, int, time.Time) { return 0, 0, time.Time{} }
-	parts.Session.Retiring = true
+	parts.Loop.Settings.Retiring, parts.Session.Retiring = true, true
 	term := NewTerm(parts)
 
 	var running sync.WaitGroup
