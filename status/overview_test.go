@@ -85,6 +85,7 @@ func TestWhy(t *testing.T) {
 		"Leases may not be read":     {evidence{leaseHidden: true, leader: report(time.Minute, nil)}, NothingWaits, ""},
 		"nor is there a new report":  {evidence{leaseHidden: true, leader: report(time.Hour, nil)}, ListenerDown, ""},
 		"a broken upgrade":           {evidence{lease: held, leader: report(0, nil), candidate: report(0, nil, notice.CredentialsRejected)}, NothingWaits, "does not lead: The cause of CredentialsRejected"},
+		"an upgrade that never runs": {evidence{lease: held, leader: report(0, nil), listeners: []*corev1.Pod{unpullable}}, NothingWaits, "no such tag"},
 		"an old complaint":           {evidence{candidate: report(time.Hour, nil, notice.CredentialsRejected)}, ListenerDown, ""},
 	} {
 		overview := assemble(map[releaseKey]*evidence{{"ci", "linux"}: &c.evidence}, noon)

@@ -60,6 +60,8 @@ func (s *ScaleSet) listenerText(now time.Time) string {
 		case l.Name == s.Leader:
 		case l.Ready:
 			text += "; " + l.Name + " stands by"
+		case l.Trouble != "" && s.Leader != "": // without a leader, the answer has it
+			text += "; " + l.Name + " is not ready: " + l.Trouble
 		default:
 			text += "; " + l.Name + " is not ready"
 		}
