@@ -88,7 +88,7 @@ func push(out io.Writer, repository, version string, archives []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "Pushed %s@%s\nInstall with --set image.repository=%s\n", tag, digest, repository)
+	_, err = fmt.Fprintf(out, "Pushed %s@%s\nInstall with --set image.repository=%s,image.tag=%s\n", tag, digest, repository, version)
 	return err
 }
 

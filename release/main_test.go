@@ -52,7 +52,11 @@ func TestPushGivesEachArchitectureItsImage(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(logins, "config.json"),
 		fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, host, base64.StdEncoding.EncodeToString([]byte("me:open"))), 0o600))
 
-	must(t, run([]string{"push", host + "/team/dayfly", "1.2.3", archiveFor(t, "amd64"), archiveFor(t, "arm64")}, io.Discard))
+	var said strings.Builder
+	must(t, run([]string{"push", host + "/team/dayfly", "1.2.3", archiveFor(t, "amd64"), archiveFor(t, "arm64")}, &said))
+	if want := "--set image.repository=" + host + "/team/dayfly,image.tag=1.2.3\n"; !strings.HasSuffix(said.String(), want) {
+		t.Errorf("it said %q, without %q", &said, want)
+	}
 
 	tag, err := name.NewTag(host + "/team/dayfly:1.2.3")
 	must(t, err)
