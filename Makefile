@@ -12,7 +12,7 @@ include $(filter-out make/tools.mk,$(wildcard make/*.mk))
 .PHONY: help build lint test
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  %-14s %s\n", $$1, $$2 }'
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort -t: -k1,1 | awk -F ':.*## ' '{ printf "  %-15s %s\n", $$1, $$2 }'
 
 build: ## Build bin/dayfly
 	CGO_ENABLED=0 go build -trimpath -o bin/dayfly ./cmd/listener

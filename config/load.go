@@ -13,12 +13,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxFileSize is the largest file that is read, which is also the most that a Secret holds.
-const MaxFileSize = 1 << 20
+const (
+	// MaxFileSize is the largest values file, which is also the most that a Secret holds.
+	MaxFileSize = 1 << 20
+	// MaxManifestsSize leaves room for what kubectl lists of thousands of objects.
+	MaxManifestsSize = 16 << 20
+)
 
 // Load reads the values file at path; "-" is standard input. Warnings come with an error too.
 func Load(path string, release Release) (*Values, []Warning, error) {
-	data, err := ReadFile(path)
+	data, err := ReadFile(path, MaxFileSize)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -29,8 +33,8 @@ func Load(path string, release Release) (*Values, []Warning, error) {
 	return values, warnings, nil
 }
 
-// ReadFile reads enough of a file, or of standard input for "-", to tell that it is over MaxFileSize.
-func ReadFile(path string) ([]byte, error) {
+// ReadFile reads enough of a file, or of standard input for "-", to tell that it is over limit.
+func ReadFile(path string, limit int64) ([]byte, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
@@ -39,7 +43,7 @@ func ReadFile(path string) ([]byte, error) {
 		}
 		defer func() { _ = file.Close() }()
 	}
-	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	return io.ReadAll(io.LimitReader(file, limit+1))
 }
 
 // Parse reads values from YAML or JSON. An error about particular keys is an *Error.
@@ -96,8 +100,21 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 	if len(data) > MaxFileSize {
 		return nil, errors.New("is over the limit of 1 MiB; move scripts and certificates to ConfigMaps")
 	}
+	return parseDocuments(data)
+}
+
+// Manifests is Documents for a file that may hold a whole cluster's objects.
+func Manifests(data []byte) ([]*yaml.Node, error) {
+	if len(data) > MaxManifestsSize {
+		return nil, fmt.Errorf("is over the limit of %d MiB; take one namespace at a time", MaxManifestsSize>>20)
+	}
+	return parseDocuments(data)
+}
+
+func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	budget := expansionBudget
+	limit := maxExpansion * max(len(data), MaxFileSize)
+	budget := limit
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
@@ -106,7 +123,7 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 		case err != nil:
 			return nil, fmt.Errorf("is not valid YAML (%s); %s", clip(strings.TrimPrefix(err.Error(), "yaml: ")), syntaxCure(data))
 		case !fits(&document, 0, &budget):
-			return nil, fmt.Errorf("is over the limit of 4 MiB or %d levels once its aliases are expanded; use fewer aliases", maxDepth)
+			return nil, fmt.Errorf("is over the limit of %d MiB or %d levels once its aliases are expanded; use fewer aliases", limit>>20, maxDepth)
 		case !isNull(document.Content[0]):
 			documents = append(documents, document.Content[0])
 		}
@@ -128,8 +145,8 @@ func syntaxCure(data []byte) string {
 }
 
 const (
-	expansionBudget = 4 << 20
-	maxDepth        = 64
+	maxExpansion = 4
+	maxDepth     = 64
 )
 
 // fits takes the expanded size of node from budget. The depth limit also ends alias cycles.

@@ -17,8 +17,8 @@ const (
 	runnerContainer = "runner"
 	runScript       = "/home/runner/run.sh"
 
-	// legacySecret is the default name of the legacy controller's credentials, which have the same keys as ours.
-	legacySecret = "controller-manager"
+	// LegacySecret is the default name of the legacy controller's credentials, which have the same keys as ours.
+	LegacySecret = "controller-manager"
 )
 
 var (
@@ -88,9 +88,9 @@ func (d *draft) setScope(p pool, options Options, secret string) {
 	if server == "" {
 		d.note("the server is taken to be github.com; give --github-url if the controller had another")
 	}
-	d.GitHubConfigSecret.Name = cmp.Or(secret, options.Secret, legacySecret)
+	d.GitHubConfigSecret.Name = cmp.Or(secret, options.Secret, LegacySecret)
 	if secret == "" && options.Secret == "" {
-		d.note("the credentials were the controller's; copy its Secret %s to the runners' namespace, or give --secret", legacySecret)
+		d.note("the credentials were the controller's; copy its Secret %s to the runners' namespace, or give --secret", LegacySecret)
 	}
 	d.RunnerScaleSetName, d.RunnerGroup = p.metadata.Name, p.Group
 }

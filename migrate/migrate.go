@@ -88,7 +88,7 @@ type sources struct {
 func Convert(inputs []Input, options Options) (Result, error) {
 	var s sources
 	for _, input := range inputs {
-		documents, err := config.Documents(input.Data)
+		documents, err := config.Manifests(input.Data)
 		for _, document := range documents {
 			err = cmp.Or(err, s.add(input.Path, document))
 		}
@@ -107,14 +107,15 @@ func Convert(inputs []Input, options Options) (Result, error) {
 	if len(s.drafts) == 0 {
 		return result, errors.New("found no RunnerDeployment, RunnerSet or values of the experimental chart")
 	}
-	taken := map[string]bool{}
+	taken, namesakes := map[string]bool{}, map[string]int{}
 	for _, d := range s.drafts {
 		file, err := d.finish()
 		if err != nil {
 			return result, err
 		}
-		for n := 2; taken[file.Name]; n++ {
-			file.Name = fmt.Sprintf("%s-%d", d.Release.Name, n)
+		for taken[file.Name] {
+			namesakes[d.Release.Name]++
+			file.Name = fmt.Sprintf("%s-%d", d.Release.Name, 1+namesakes[d.Release.Name])
 		}
 		if taken[file.Name] = true; file.Name != d.Release.Name {
 			file.Notes = append(file.Notes, "another scale set has this name; in one runner group, give each its own runnerScaleSetName")

@@ -124,6 +124,35 @@ func TestWhatCannotBeConvertedIsNamed(t *testing.T) {
 	}
 }
 
+func TestNamesakesGetFilesOfTheirOwn(t *testing.T) {
+	var manifests, names []string
+	for _, name := range []string{"a", "a-3", "a", "a", "a"} {
+		manifests = append(manifests, fmt.Sprintf(deployment, name, ""))
+	}
+	result, err := convert(strings.Join(manifests, "---\n"))
+	for _, file := range result.Files {
+		names = append(names, file.Name)
+	}
+	if got := strings.Join(names, " "); err != nil || got != "a a-3 a-2 a-4 a-5" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestAListMayOutgrowAValuesFile(t *testing.T) {
+	// kubectl apply leaves a copy of each manifest in an annotation.
+	item := "- {kind: RunnerDeployment, metadata: {name: a%d, annotations: {%s: %s}}, spec: {template: {spec: {organization: acme}}}}\n"
+	list := []string{"kind: List\nitems:\n"}
+	for i := range 50 {
+		list = append(list, fmt.Sprintf(item, i, corev1.LastAppliedConfigAnnotation, strings.Repeat("x", config.MaxFileSize/10)))
+	}
+	if result, err := convert(strings.Join(list, "")); err != nil || len(result.Files) != 50 {
+		t.Errorf("%d files: %v", len(result.Files), err)
+	}
+	if _, err := convert(strings.Repeat("#", config.MaxManifestsSize+1)); err == nil || !strings.Contains(err.Error(), "one namespace at a time") {
+		t.Errorf("over the limit: %v", err)
+	}
+}
+
 // FuzzConvert holds that whatever is converted is one YAML document, under a name that stays in its folder.
 func FuzzConvert(f *testing.F) {
 	for _, name := range []string{"deployment", "set", "experimental"} {

@@ -28,7 +28,7 @@ func init() {
 		Long: "Stop a release's listeners, remove its idle runners, wait for its jobs, and remove the scale set\n" +
 			"and all that the listeners made. It kills no job, and fails if something has to stay.\n" +
 			"helm uninstall does the same in a hook.",
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			err := flags.run(command.Context(), command.OutOrStdout())
 			if err != nil && flags.hook {
@@ -40,6 +40,9 @@ func init() {
 		},
 	}
 	flags.add(command)
+	// With a default, a forgotten name would find nothing and pass for success.
+	cobra.CheckErr(command.MarkFlagRequired("name"))
+	command.Flag("name").DefValue = ""
 	command.Flags().DurationVar(&flags.timeout, "timeout", 0, "how long to wait for jobs and for GitHub (default: uninstallWait in the values)")
 	command.Flags().BoolVar(&flags.hook, "hook", false, "act as the chart's pre-delete hook, which always succeeds")
 	root.AddCommand(command)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -33,7 +34,7 @@ func init() {
 		Long: `Check a release before or after its installation, and give the cure for each failure.
 Without -f it checks the values that the release was installed with. It exits with 1 if a check fails.`,
 		Example: "  dayfly doctor -f values.yaml -n ci --name linux\n  dayfly doctor -n ci",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return c.run(command.Context(), command.Flags().Changed("name"))
 		},
@@ -41,6 +42,8 @@ Without -f it checks the values that the release was installed with. It exits wi
 	c.cluster.add(command.Flags())
 	c.cluster.complete(command)
 	c.values.add(command)
+	name := command.Flag("name")
+	name.Usage, name.DefValue = name.Usage+" (default: the namespace's only release; with -f, "+name.DefValue+")", ""
 	c.output.add(command)
 	root.AddCommand(command)
 }
@@ -85,9 +88,9 @@ func (c *doctorCommand) patient(ctx context.Context, named bool) (doctor.Patient
 	patient := doctor.Patient{Release: config.Release{Name: c.values.name, Namespace: namespace}, UserAgent: userAgent()}
 	patient.Cluster, patient.NoCluster = c.cluster.restConfig()
 	if c.values.path != "" {
-		patient.Values, err = config.ReadFile(c.values.path)
+		patient.Values, err = config.ReadFile(c.values.path, config.MaxFileSize)
 	} else if err = c.readInstalled(ctx, &patient, named); err != nil {
-		err = fmt.Errorf("give the values with -f, since none were found installed: %w", err)
+		err = fmt.Errorf("cannot read an installed release's values: %w; -f checks a file instead", err)
 	}
 	return patient, err
 }
@@ -103,13 +106,20 @@ func (c *doctorCommand) readInstalled(ctx context.Context, patient *doctor.Patie
 	release := &patient.Release
 	if !named {
 		listeners, err := kube.AppsV1().Deployments(release.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pods.LabelRelease})
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case len(listeners.Items) != 1:
-			return fmt.Errorf("namespace %s has %d releases; choose one with -n and --name", release.Namespace, len(listeners.Items))
 		}
-		release.Name = listeners.Items[0].Labels[pods.LabelRelease]
+		var names []string
+		for _, listener := range listeners.Items {
+			names = append(names, listener.Labels[pods.LabelRelease])
+		}
+		switch {
+		case len(names) == 0:
+			return fmt.Errorf("namespace %s has no release; choose another with -n", release.Namespace)
+		case len(names) > 1:
+			return fmt.Errorf("namespace %s has the releases %s; choose one with --name", release.Namespace, strings.Join(names, ", "))
+		}
+		release.Name = names[0]
 	}
 	secret, err := kube.CoreV1().Secrets(release.Namespace).Get(ctx, doctor.ListenerName(release.Name), metav1.GetOptions{})
 	if err != nil {

@@ -26,11 +26,16 @@ func init() {
 			"into values on stdout. What changes or cannot be carried is named on stderr. The FILE - is standard input.",
 		Example: "  dayfly migrate runners.yaml > values.yaml\n" +
 			"  kubectl get runnerdeployments,runnersets,hra -A -o yaml | dayfly migrate --output-dir values -",
-		Args: cobra.MinimumNArgs(1),
+		Args: func(command *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				return misuse(command, errors.New("no manifests: name their files, or - for standard input"))
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, paths []string) error {
 			var inputs []migrate.Input
 			for _, path := range paths {
-				data, err := config.ReadFile(path)
+				data, err := config.ReadFile(path, config.MaxManifestsSize)
 				if err != nil {
 					return err
 				}
@@ -46,8 +51,8 @@ func init() {
 			return deliver(command, result.Files, folder)
 		},
 	}
-	command.Flags().StringVar(&options.GitHubURL, "github-url", "", "`URL` of the server that the legacy controller used (default https://github.com)")
-	command.Flags().StringVar(&options.Secret, "secret", "", "`name` of the Secret with the credentials, where a manifest names none")
+	command.Flags().StringVar(&options.GitHubURL, "github-url", "", "`URL` of the server that the legacy controller used (default: https://github.com)")
+	command.Flags().StringVar(&options.Secret, "secret", "", "`name` of the Secret with the credentials, where a manifest names none (default: "+migrate.LegacySecret+")")
 	command.Flags().StringVarP(&folder, "output-dir", "d", "", "write a file for each scale set into this `folder`")
 	root.AddCommand(command)
 }

@@ -20,7 +20,7 @@ func init() {
 		Short:   "Print the runner pod that a values file gives",
 		Long:    "Check a values file and print its runner pod as YAML, with warnings on stderr. No cluster is needed.",
 		Example: "  dayfly render -f values.yaml --namespace ci --name linux",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			values, err := file.load(&cluster, warnOn(command.ErrOrStderr()))
 			if err != nil {

@@ -26,6 +26,7 @@ type listenerFlags struct {
 func (f *listenerFlags) add(command *cobra.Command) {
 	f.values.add(command)
 	f.cluster.add(command.Flags())
+	f.cluster.complete(command)
 	f.logging.add(command.Flags())
 }
 
@@ -47,7 +48,7 @@ func init() {
 		Use:   "run -f values.yaml",
 		Short: "Serve a scale set",
 		Long:  "Serve a scale set, in a pod or anywhere with a kubeconfig. Stopping touches no runner.",
-		Args:  cobra.NoArgs,
+		Args:  onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options, err := flags.options()
 			if err != nil {

@@ -39,6 +39,9 @@ It only reads from Kubernetes, so it also answers while the listener is down.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: c.completeRelease,
 		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("listen") && !c.web {
+				return misuse(command, errors.New("--listen needs --web"))
+			}
 			return c.run(command.Context(), strings.Join(args, ""))
 		},
 	}
