@@ -49,10 +49,20 @@ func (e *exam) survey(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
+	// helm --wait returns before the new leader has reported its session, which is no failure yet.
+	const sessionWait, lookEvery = 15 * time.Second, 250 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(lookEvery) {
+		if err := e.read(ctx, reader); err != nil || e.own == nil || e.own.Why.Reason != status.NoSession || time.Since(began) > sessionWait {
+			return err
+		}
+	}
+}
+
+func (e *exam) read(ctx context.Context, reader *status.Reader) (err error) {
 	if e.overview, err = reader.Read(ctx); err != nil {
 		return err
 	}
-	e.clusterAhead = time.Until(e.overview.At)
+	e.own, e.clusterAhead = nil, time.Until(e.overview.At)
 	for i, set := range e.overview.ScaleSets {
 		if set.Namespace == e.values.Namespace() && set.Release == e.Release.Name {
 			e.own = &e.overview.ScaleSets[i]

@@ -271,6 +271,17 @@ func TestDoctorNamesEachMisconfiguration(t *testing.T) {
 	}
 }
 
+func TestDoctorWaitsForANewLeadersSession(t *testing.T) {
+	t.Parallel()
+	p := &patient{t: t, Rig: rig.Prepare(t, rig.Options{})}
+	p.GitHub.Inject(fakegithub.Fault{Call: fakegithub.CallCreateSession, Kind: fakegithub.Slow, Wait: 3 * time.Second})
+	p.Start()
+	p.AwaitStatus("a leader", func(set status.ScaleSet) bool { return set.Leader != "" })
+	if findings, code := p.examine(); code != 0 {
+		t.Errorf("%+v", findings)
+	}
+}
+
 func TestDoctorChangesNothing(t *testing.T) {
 	t.Parallel()
 	p := &patient{t: t, Rig: rig.Prepare(t, rig.Options{})}
