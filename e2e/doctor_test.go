@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -280,6 +281,30 @@ func TestDoctorWaitsForANewLeadersSession(t *testing.T) {
 	if findings, code := p.examine(); code != 0 {
 		t.Errorf("%+v", findings)
 	}
+}
+
+func TestDoctorAsksWhichReleaseIsMeant(t *testing.T) {
+	t.Parallel()
+	r := rig.Prepare(t, rig.Options{})
+	expect := func(want string) {
+		t.Helper()
+		if out, code := r.Run("doctor"); code != 1 || !strings.Contains(out, want) {
+			t.Errorf("exit code %d, want 1 and %q:\n%s", code, want, out)
+		}
+	}
+	expect("has no Helm release")
+	for _, release := range []string{"large", "small"} {
+		labels := map[string]string{pods.LabelRelease: release}
+		_, err := r.Kube.AppsV1().Deployments(r.Namespace).Create(t.Context(), &appsv1.Deployment{
+			ObjectMeta: metav1.ObjectMeta{Name: doctor.ListenerName(release), Labels: labels},
+			Spec: appsv1.DeploymentSpec{Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "listener", Image: "listener"}}},
+			}},
+		}, metav1.CreateOptions{})
+		r.Must(err)
+	}
+	expect("large, small; choose one with --name")
 }
 
 func TestDoctorChangesNothing(t *testing.T) {

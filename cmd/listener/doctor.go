@@ -90,7 +90,7 @@ func (c *doctorCommand) patient(ctx context.Context, named bool) (doctor.Patient
 	if c.values.path != "" {
 		patient.Values, err = config.ReadFile(c.values.path, config.MaxFileSize)
 	} else if err = c.readInstalled(ctx, &patient, named); err != nil {
-		err = fmt.Errorf("cannot read an installed release's values: %w; -f checks a file instead", err)
+		err = fmt.Errorf("cannot read an installed release's values (-f checks a file instead): %w", err)
 	}
 	return patient, err
 }
@@ -115,7 +115,7 @@ func (c *doctorCommand) readInstalled(ctx context.Context, patient *doctor.Patie
 		}
 		switch {
 		case len(names) == 0:
-			return fmt.Errorf("namespace %s has no release; choose another with -n", release.Namespace)
+			return fmt.Errorf("namespace %s has no Helm release of dayfly", release.Namespace)
 		case len(names) > 1:
 			return fmt.Errorf("namespace %s has the releases %s; choose one with --name", release.Namespace, strings.Join(names, ", "))
 		}

@@ -83,12 +83,13 @@ The sandbox is ready; Ctrl-C ends it. In another terminal, in this folder:
   make queue JOBS=10 DURATION=20s
   kubectl get pods --watch
   dayfly status
+  dayfly doctor -f %[2]s/values.yaml --name %[5]s
   tail -f %[2]s/listener.log
 
 Status page: %[4]s
 Metrics:     %[3]s/metrics
 
-`, dir, sandboxDir, w.listener.URL, page)
+`, dir, sandboxDir, w.listener.URL, page, w.Release)
 	go w.takeOrders(orders)
 	select {
 	case <-ctx.Done():
