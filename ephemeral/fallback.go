@@ -16,6 +16,8 @@ type fallback struct {
 	template int
 	scoutAt  time.Time
 	scouts   int
+	// owed says that a job has waited for a scout in vain, so the next launch is not another.
+	owed bool
 }
 
 func (p *planner) isScout(r *runner) bool {
@@ -29,7 +31,8 @@ func (p *planner) scoutDue() bool {
 
 func (p *planner) nextTemplate() int {
 	f := &p.fallback
-	if !p.scoutDue() {
+	if f.owed || !p.scoutDue() {
+		f.owed = false
 		return f.template
 	}
 	f.scoutAt = p.now.Add(p.settings.FallbackAfter)
@@ -51,6 +54,7 @@ func (p *planner) considerFallback(r *runner) {
 	case p.isScout(r):
 		// A scout stays to give the node autoscaler a reason, unless a job needs its place.
 		if p.lasted(r.blockedAt, p.settings.FallbackAfter) || p.waiting() > p.room() {
+			f.owed = p.waiting() > 0
 			r.leave(replaced)
 		}
 		p.passIn(time.Second)

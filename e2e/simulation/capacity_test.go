@@ -205,3 +205,22 @@ func TestEachKindOfDeathIsRerunOrNot(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobWaitsForOneTrialOfAnEarlierTemplateAtMost(t *testing.T) {
+	for _, after := range []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, 2 * time.Minute} {
+		for _, pool := range []string{"", "maxRunners: 1", "minRunners: 1", "minRunners: 1\nmaxRunners: 1"} {
+			values := fmt.Sprintf("fallback: {after: %s, templates: [{spec: {nodeSelector: {pool: spare}}}]}\n%s", after, pool)
+			t.Run(values, func(t *testing.T) {
+				serve(t, values, Options{}, Conditions{FirstSchedulable: 1}, func(t *testing.T, w *World) {
+					w.Queue(1, time.Second)
+					wantAllSucceed(t, w, after+time.Minute)
+					for pause := 3 * time.Second; pause < 5*time.Minute; pause *= 2 {
+						time.Sleep(pause)
+						w.Queue(1, time.Second)
+						wantAllSucceed(t, w, 20*time.Second)
+					}
+				})
+			})
+		}
+	}
+}

@@ -26,7 +26,7 @@ func RandomOptions(seed uint64) Options {
 		Lean:              true,
 	}}
 	o.Config = Config{Min: pick(r, 0, 0, 1, 2), Max: pick(r, 0, 2, 4, 8), Settings: ephemeral.Settings{
-		TemplateHash: "first", Templates: pick(r, 1, 1, 2, 3), FallbackAfter: time.Minute,
+		TemplateHash: "first", Templates: pick(r, 1, 1, 2, 3), FallbackAfter: pick(r, 5*time.Second, time.Minute),
 		WarmPercent: pick(r, 0, 0, 50), ScaleDownDelay: pick(r, 0, 0, 0, 2*time.Minute),
 	}}
 	o.addRandomFeatures(r)
