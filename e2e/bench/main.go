@@ -44,6 +44,7 @@ var parts = map[string]func(*bench, context.Context) error{
 	"round-trips": (*bench).roundTrips,
 	"releases":    (*bench).releases,
 	"restart":     (*bench).restart,
+	"features":    (*bench).features,
 	"requests":    (*bench).requests,
 }
 

@@ -51,6 +51,8 @@ type trial struct {
 	*rig.Stage
 	bench     *bench
 	processes []*child.Process
+	// evicted counts the jobs that the trial itself has killed.
+	evicted int
 	// Of the pods that have run a job: those that remain, how many have gone, and when the last went.
 	worked   sync.Map
 	cleared  atomic.Int64
@@ -94,7 +96,7 @@ func (t *trial) observe(change fakenode.Change) {
 // close also refuses a trial that was fast by being wrong.
 func (t *trial) close() error {
 	var errs []error
-	if killed := t.GitHub.Totals().Killed; killed > 0 {
+	if killed := t.GitHub.Totals().Killed - t.evicted; killed > 0 {
 		errs = append(errs, fmt.Errorf("%d jobs were killed", killed))
 	}
 	if violations := t.GitHub.Violations(); len(violations) > 0 {
