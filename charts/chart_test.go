@@ -54,7 +54,7 @@ type rendered []runtime.Object
 func render(t *testing.T, values string, flags ...string) (objects rendered) {
 	t.Helper()
 	text, err := helmTemplate(t, values, flags...)
-	must(t, err)
+	tools.Check(t, err)
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	for _, document := range strings.Split("\n"+text, "\n---\n")[1:] {
 		object, _, err := strict.Decode([]byte(document), nil, nil)
@@ -79,7 +79,7 @@ func all[T runtime.Object](objects rendered) (found []T) {
 func (r rendered) values(t *testing.T) *config.Values {
 	t.Helper()
 	values, _, err := config.Parse(all[*corev1.Secret](r)[0].Data["values.yaml"], release)
-	must(t, err)
+	tools.Check(t, err)
 	return values
 }
 
@@ -102,29 +102,22 @@ func core(verb, resource string, names ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{""}, Verbs: []string{verb}, Resources: []string{resource}, ResourceNames: names}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestARCsFilesReachTheListenerUnchanged(t *testing.T) {
 	for _, path := range samples.Files(t, "*.yaml") {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			file, err := os.ReadFile(path)
-			must(t, err)
+			tools.Check(t, err)
 			direct, _, err := config.Parse(file, release)
-			must(t, err)
+			tools.Check(t, err)
 			objects := render(t, string(file))
 			viaChart := objects.values(t)
 			direct.Image = viaChart.Image
 
 			want, err := pods.NewBlueprint(direct)
-			must(t, err)
+			tools.Check(t, err)
 			got, err := pods.NewBlueprint(viaChart)
-			must(t, err)
+			tools.Check(t, err)
 			if diff := cmp.Diff(want.Pod(pods.Identity{Name: "r"}), got.Pod(pods.Identity{Name: "r"})); diff != "" {
 				t.Error(diff)
 			}
@@ -140,10 +133,10 @@ func checkSupportRights(t *testing.T, objects rendered) {
 	t.Helper()
 	values := objects.values(t)
 	blueprint, err := pods.NewBlueprint(values)
-	must(t, err)
+	tools.Check(t, err)
 	for _, object := range blueprint.Support() {
 		kinds, _, err := scheme.Scheme.ObjectKinds(object)
-		must(t, err)
+		tools.Check(t, err)
 		needed := []rbacv1.PolicyRule{{
 			APIGroups: []string{kinds[0].Group}, Resources: []string{strings.ToLower(kinds[0].Kind) + "s"},
 			ResourceNames: []string{object.(metav1.Object).GetName()}, Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
@@ -215,7 +208,7 @@ func TestBlankOrNullKeyIsUnset(t *testing.T) {
 func TestChartsDefaultsAreTheListeners(t *testing.T) {
 	t.Parallel()
 	_, warnings, err := config.Parse(all[*corev1.Secret](render(t, minimal))[0].Data["values.yaml"], release)
-	must(t, err)
+	tools.Check(t, err)
 	got, want := render(t, minimal).values(t).Listener, config.Defaults().Listener
 	if len(warnings) > 0 || got.Replicas != want.Replicas || !cmp.Equal(got.Metrics, want.Metrics) || !cmp.Equal(got.NetworkPolicy, want.NetworkPolicy) {
 		t.Errorf("the chart gives %+v with warnings %v, want %+v", got, warnings, want)
@@ -228,15 +221,15 @@ func TestOnlyASecretHoldsCredentials(t *testing.T) {
 githubConfigSecret: {github_token: ghp_hunter2hunter2}
 proxy: {https: {url: "http://me:hunter2@proxy.test"}}`
 	first, err := helmTemplate(t, values)
-	must(t, err)
+	tools.Check(t, err)
 	second, err := helmTemplate(t, values)
-	must(t, err)
+	tools.Check(t, err)
 	if first != second {
 		t.Error("two renderings differ")
 	}
 	for _, object := range render(t, values) {
 		text, err := yaml.Marshal(object)
-		must(t, err)
+		tools.Check(t, err)
 		if meta := object.(metav1.Object); bytes.Contains(text, []byte("hunter2")) || meta.GetNamespace() != release.Namespace || len(meta.GetFinalizers()) > 0 {
 			t.Errorf("has a credential or a finalizer, or is outside the namespace:\n%s", text)
 		}
@@ -331,13 +324,13 @@ func TestPodsPassRestrictedPodSecurity(t *testing.T) {
 	namespace := cluster.Namespace(t)
 	_, err := cluster.Client.CoreV1().Namespaces().Patch(t.Context(), namespace, "application/merge-patch+json",
 		[]byte(`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`), metav1.PatchOptions{})
-	must(t, err)
+	tools.Check(t, err)
 	objects := render(t, minimal)
 	for _, template := range []corev1.PodTemplateSpec{objects.listener(), all[*batchv1.Job](objects)[0].Spec.Template} {
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 		pod.Name, pod.Spec.ServiceAccountName = "trial", "default"
 		_, err := cluster.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		must(t, err)
+		tools.Check(t, err)
 		if pod.Spec.SecurityContext.RunAsUser != nil || pod.Spec.Containers[0].SecurityContext.RunAsUser != nil {
 			t.Error("names a user, which OpenShift would refuse")
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 // ErrNoAccess marks a call that was never sent, for want of a token. It does
@@ -70,10 +71,8 @@ func (c *Client) Accepted() bool { return c.keeper.current() != nil }
 func (c *Client) Keep(ctx context.Context) {
 	for {
 		_, _ = c.renew(ctx, nil) // failures go to the board
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, 2*time.Second) {
 			return
-		case <-time.After(2 * time.Second):
 		}
 	}
 }

@@ -20,19 +20,14 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/dayfly-ci/dayfly/e2e/tools"
+)
 
 func archiveFor(t *testing.T, architecture string) string {
 	programs, archive := t.TempDir(), filepath.Join(t.TempDir(), "image.tar")
-	must(t, os.WriteFile(filepath.Join(programs, "dayfly"), []byte(architecture), 0o600))
-	must(t, run([]string{"image", programs, architecture, "1.2.3", archive}, io.Discard))
+	tools.Check(t, os.WriteFile(filepath.Join(programs, "dayfly"), []byte(architecture), 0o600))
+	tools.Check(t, run([]string{"image", programs, architecture, "1.2.3", archive}, io.Discard))
 	return archive
 }
 
@@ -49,27 +44,27 @@ func TestPushGivesEachArchitectureItsImage(t *testing.T) {
 	defer server.Close()
 	host, logins := server.Listener.Addr().String(), t.TempDir()
 	t.Setenv("DOCKER_CONFIG", logins)
-	must(t, os.WriteFile(filepath.Join(logins, "config.json"),
+	tools.Check(t, os.WriteFile(filepath.Join(logins, "config.json"),
 		fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, host, base64.StdEncoding.EncodeToString([]byte("me:open"))), 0o600))
 
 	var said strings.Builder
-	must(t, run([]string{"push", host + "/team/dayfly", "1.2.3", archiveFor(t, "amd64"), archiveFor(t, "arm64")}, &said))
+	tools.Check(t, run([]string{"push", host + "/team/dayfly", "1.2.3", archiveFor(t, "amd64"), archiveFor(t, "arm64")}, &said))
 	if want := "--set image.repository=" + host + "/team/dayfly,image.tag=1.2.3\n"; !strings.HasSuffix(said.String(), want) {
 		t.Errorf("it said %q, without %q", &said, want)
 	}
 
 	tag, err := name.NewTag(host + "/team/dayfly:1.2.3")
-	must(t, err)
+	tools.Check(t, err)
 	for _, architecture := range []string{"amd64", "arm64"} {
 		pulled, err := remote.Image(tag, remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture}))
-		must(t, err)
+		tools.Check(t, err)
 		config, err := pulled.ConfigFile()
-		must(t, err)
+		tools.Check(t, err)
 		files := tar.NewReader(mutate.Extract(pulled))
 		header, err := files.Next()
-		must(t, err)
+		tools.Check(t, err)
 		content, err := io.ReadAll(files)
-		must(t, err)
+		tools.Check(t, err)
 		if header.Name != "dayfly" || header.Mode != 0o755 || string(content) != architecture || config.Config.User != "65532:65532" {
 			t.Errorf("%s: file %s with mode %o holds %q, run as %q", architecture, header.Name, header.Mode, content, config.Config.User)
 		}
@@ -78,9 +73,9 @@ func TestPushGivesEachArchitectureItsImage(t *testing.T) {
 
 func TestImageIsReproducible(t *testing.T) {
 	first, err := os.ReadFile(archiveFor(t, "amd64"))
-	must(t, err)
+	tools.Check(t, err)
 	second, err := os.ReadFile(archiveFor(t, "amd64"))
-	must(t, err)
+	tools.Check(t, err)
 	if !bytes.Equal(first, second) || !bytes.Contains(first, []byte(`"localhost/dayfly:1.2.3"`)) {
 		t.Error("two builds differ, or lack the chart's default name")
 	}

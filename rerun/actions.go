@@ -18,9 +18,9 @@ const pageSize = 100
 type actions struct {
 	client *github.Client
 	run    Run
-	// pace has been paid for the first call. The others run up a debt, since
+	// calls has been paid for the first call. The others run up a debt, since
 	// waiting between them would let what was read go stale.
-	pace *rate.Limiter
+	calls *rate.Limiter
 }
 
 func (a actions) path(kind string, id int64, rest string) string {
@@ -48,7 +48,7 @@ func (a actions) jobs(ctx context.Context) ([]listedJob, error) {
 			Total int         `json:"total_count"`
 			Jobs  []listedJob `json:"jobs"`
 		}
-		a.pace.Reserve()
+		a.calls.Reserve()
 		err := a.client.REST(ctx, github.Request{
 			Name: call, Method: http.MethodGet, Path: a.path("runs", a.run.ID, "/jobs"), Into: &page, Retries: github.Repeatable,
 			Query: url.Values{"filter": {"all"}, "per_page": {strconv.Itoa(pageSize)}, "page": {strconv.Itoa(number)}},
@@ -71,6 +71,6 @@ func (a actions) repeat(ctx context.Context, d decision) error {
 	if d.allFailed {
 		request.Name, request.Path = "re-run failed jobs", a.path("runs", a.run.ID, "/rerun-failed-jobs")
 	}
-	a.pace.Reserve()
+	a.calls.Reserve()
 	return a.client.REST(ctx, request)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/github"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 const (
@@ -177,7 +178,7 @@ type pursuit struct {
 
 // chase looks at one run at a time, the most overdue first.
 func (r *Rerunner) chase(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Every(callEvery), callBurst)
+	calls := rate.NewLimiter(rate.Every(callEvery), callBurst)
 	pursuits := map[Run]pursuit{}
 	for ctx.Err() == nil {
 		runs := r.byRun()
@@ -205,12 +206,12 @@ func (r *Rerunner) chase(ctx context.Context) {
 		case <-ctx.Done():
 		case <-r.stored:
 		case <-due:
-			if pace.Wait(ctx) != nil {
+			if calls.Wait(ctx) != nil {
 				return
 			}
-			err := r.look(ctx, actions{r.options.Client, next, pace})
+			err := r.look(ctx, actions{r.options.Client, next, calls})
 			pursuits[next] = r.followUp(ctx, next, runs[next], err)
-			pause(ctx, github.RetryAfter(err))
+			pace.Sleep(ctx, github.RetryAfter(err))
 		}
 	}
 }
@@ -251,7 +252,7 @@ func (r *Rerunner) look(ctx context.Context, api actions) error {
 	if len(d.repeat) == 0 {
 		return nil
 	}
-	defer pause(ctx, writeGap)
+	defer pace.Sleep(ctx, writeGap)
 	if err := api.repeat(ctx, d); err != nil {
 		return err
 	}
@@ -288,13 +289,6 @@ func (r *Rerunner) followUp(ctx context.Context, run Run, losses []Loss, err err
 
 func (r *Rerunner) abandon(runner, cause string) {
 	r.options.Board.Report(notice.Notice{Reason: notice.RerunAbandoned, Runner: runner, Cause: cause})
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func wake(signal chan<- struct{}) {

@@ -51,14 +51,6 @@ func RealDurations() Durations {
 	}
 }
 
-// Scaled multiplies every duration by factor.
-func (d Durations) Scaled(factor float64) Durations {
-	for _, field := range d.fields() {
-		*field = time.Duration(float64(*field) * factor)
-	}
-	return d
-}
-
 func (d Durations) withDefaults() Durations {
 	known := RealDurations()
 	defaults := known.fields()

@@ -111,13 +111,3 @@ func (s *Server) AddApp(app App) App {
 	}
 	return app
 }
-
-// RevokeApp is RevokeToken for an App's keys.
-func (s *Server) RevokeApp(id int64) {
-	defer s.change()()
-	for _, app := range s.apps {
-		if app.ID == id {
-			app.credential.revoked = true
-		}
-	}
-}

@@ -18,7 +18,7 @@
 //     By default a job queued before the first poll is stranded (see [Backlog]), so wait for
 //     [ScaleSet.Accepting] first.
 //   - Runners: [Server.Connect] in this process, [Dial] from another; [Server.SetRunnerFault].
-//   - Credentials: [Token], [Server.AddToken], [Server.AddApp], [Server.RevokeToken], [Server.RevokeApp],
+//   - Credentials: [Token], [Server.AddToken], [Server.AddApp], [Server.RevokeToken],
 //     [Server.ExpireTokens], [Server.SetClockSkew].
 //   - What is unknown about the real service: [Switches], [RandomSwitches], [Server.SetSwitches].
 //   - Time: [Durations], [Server.SetRoundTrip].

@@ -83,7 +83,7 @@ func (s *Server) generateJITConfig(r *request, set *scaleSet) reply {
 	if refusal, throttled := s.throttle(set.scope); throttled {
 		return refusal
 	}
-	reg := s.registerJIT(set, body.Name, cmp.Or(s.opts.RunnerURL, r.origin), cmp.Or(body.WorkFolder, "_work"))
+	reg := s.registerJIT(set, body.Name, r.origin, cmp.Or(body.WorkFolder, "_work"))
 	return jsonReply(http.StatusOK, struct {
 		Runner wireRunner `json:"runner"`
 		Config string     `json:"encodedJITConfig"`

@@ -32,8 +32,6 @@ type Options struct {
 	RunnerGroups []string
 	// RunnerReleases are the runner's published versions, oldest first.
 	RunnerReleases []RunnerRelease
-	// RunnerURL is the origin at which runners reach the server, if not the one the listener uses.
-	RunnerURL string
 	// Lean keeps memory flat and calls cheap: finished jobs are forgotten (Totals and OnFinish still see
 	// them), issued secrets are not listed, and JIT configs are not padded to their real size.
 	Lean bool
@@ -149,12 +147,6 @@ func (s *Server) Await(ctx context.Context, done func() bool) error {
 func (s *Server) SetRoundTrip(d time.Duration) {
 	defer s.change()()
 	s.opts.RoundTrip = d
-}
-
-// SetRunnerURL sets Options.RunnerURL, for callers that learn their address after New.
-func (s *Server) SetRunnerURL(origin string) {
-	defer s.change()()
-	s.opts.RunnerURL = origin
 }
 
 // Calls counts the requests received, failed ones included.

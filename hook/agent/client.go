@@ -12,6 +12,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/hook/mirror"
 	"github.com/dayfly-ci/dayfly/hook/step"
+	"github.com/dayfly-ci/dayfly/pace"
 )
 
 // Link says how to reach an agent.
@@ -95,12 +96,8 @@ func (c *Client) call(ctx context.Context, path string, send func(io.Writer) err
 
 // Pause waits between two looks at something: briefly at first, longer the longer it has taken.
 func Pause(ctx context.Context, waited time.Duration) error {
-	select {
-	case <-time.After(min(max(waited/30, 40*time.Millisecond), 2*time.Second)):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	pace.Sleep(ctx, min(max(waited/30, 40*time.Millisecond), 2*time.Second))
+	return context.Cause(ctx)
 }
 
 func (c *Client) tell(ctx context.Context, path string, send func(io.Writer) error) error {

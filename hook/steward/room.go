@@ -12,6 +12,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/hook/jobpod"
+	"github.com/dayfly-ci/dayfly/pace"
 	"github.com/dayfly-ci/dayfly/pods"
 	"github.com/dayfly-ci/dayfly/quota"
 )
@@ -47,10 +48,8 @@ func (s *Steward) keepRoom(ctx context.Context, counted func()) {
 		} else {
 			again() // The pod watch tells of an API server that fails.
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, recountAfter) {
 			return
-		case <-time.After(recountAfter):
 		}
 		select {
 		case <-ctx.Done():

@@ -14,6 +14,7 @@ import (
 	"github.com/dayfly-ci/dayfly/config"
 	"github.com/dayfly-ci/dayfly/ephemeral"
 	"github.com/dayfly-ci/dayfly/notice"
+	"github.com/dayfly-ci/dayfly/pace"
 	"github.com/dayfly-ci/dayfly/pods"
 )
 
@@ -91,10 +92,8 @@ func (s *Steward) keepRights(ctx context.Context, granted func()) {
 				s.update(func() { s.unrestrained = true })
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

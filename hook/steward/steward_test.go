@@ -21,6 +21,7 @@ import (
 
 	"github.com/dayfly-ci/dayfly/config"
 	"github.com/dayfly-ci/dayfly/e2e/controlplane"
+	"github.com/dayfly-ci/dayfly/e2e/tools"
 	"github.com/dayfly-ci/dayfly/hook/jobpod"
 	"github.com/dayfly-ci/dayfly/installation"
 	"github.com/dayfly-ci/dayfly/notice"
@@ -28,13 +29,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(controlplane.Main(m)) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func await(t *testing.T, try func() error) {
 	t.Helper()
@@ -52,15 +46,15 @@ func entitled(t *testing.T, namespace, hook string) *Steward {
 	t.Helper()
 	values, _, err := config.Parse([]byte("githubConfigUrl: https://github.test/acme\ngithubConfigSecret: unused\n"+
 		"containerMode: {type: kubernetes-novolume, hook: {"+hook+"}}"), config.Release{Name: "ci", Namespace: namespace})
-	must(t, err)
+	tools.Check(t, err)
 	s := &Steward{Kube: controlplane.Shared(t).Client, Values: values, Board: notice.NewBoard(zap.NewNop())}
 	s.Blueprint, err = pods.NewBlueprint(values)
-	must(t, err)
+	tools.Check(t, err)
 	installed, err := installation.Open(t.Context(), s.Kube, values, s.Board)
-	must(t, err)
+	tools.Check(t, err)
 	s.Apply = installed.Apply
 	for _, object := range s.Blueprint.Support() {
-		must(t, s.Apply(t.Context(), object))
+		tools.Check(t, s.Apply(t.Context(), object))
 	}
 	await(t, func() error { return s.review(t.Context(), false) })
 	return s
@@ -74,8 +68,8 @@ func TestRightsGoWithTheirRestraint(t *testing.T) {
 		_, err := s.Kube.RbacV1().RoleBindings(namespace).Get(t.Context(), "ci-dayfly-hook", metav1.GetOptions{})
 		return err
 	}
-	must(t, bound())
-	must(t, s.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), "dayfly-hook."+namespace+".ci", metav1.DeleteOptions{}))
+	tools.Check(t, bound())
+	tools.Check(t, s.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), "dayfly-hook."+namespace+".ci", metav1.DeleteOptions{}))
 	await(t, func() error {
 		if err := s.review(t.Context(), true); !errors.Is(err, errNoPolicy) {
 			return fmt.Errorf("the policy's absence went unnoticed: %w", err)
@@ -98,7 +92,7 @@ func TestRetireNamesAPolicyThatItMayNotDelete(t *testing.T) {
 	if err := Retire(t.Context(), kubernetes.NewForConfigOrDie(nobody), s.Values); !errors.Is(err, ErrPolicyStays) || !strings.Contains(err.Error(), policy) {
 		t.Errorf("without rights: %v", err)
 	}
-	must(t, Retire(t.Context(), s.Kube, s.Values))
+	tools.Check(t, Retire(t.Context(), s.Kube, s.Values))
 	if _, err := s.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), policy, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("the policy stays: %v", err)
 	}
@@ -110,7 +104,7 @@ func TestRunningJobsKeepWhatTheirTemplateAllowed(t *testing.T) {
 	before := entitled(t, namespace, "template: {spec: {hostIPC: true}}")
 	podAPI := before.Kube.CoreV1().Pods(namespace)
 	_, err := podAPI.Create(t.Context(), before.Blueprint.Pod(pods.Identity{Name: "earlier"}), metav1.CreateOptions{})
-	must(t, err)
+	tools.Check(t, err)
 	await(t, func() error {
 		if own, err := before.ownPods(t.Context()); len(own) == 0 {
 			return fmt.Errorf("no runner is listed: %w", err)
@@ -119,16 +113,16 @@ func TestRunningJobsKeepWhatTheirTemplateAllowed(t *testing.T) {
 	})
 	after := entitled(t, namespace, "allow: [hostPID]")
 	allows := func(hostIPC bool) error {
-		must(t, after.review(t.Context(), false))
+		tools.Check(t, after.review(t.Context(), false))
 		role, err := after.Kube.RbacV1().Roles(namespace).Get(t.Context(), "ci-dayfly-hook", metav1.GetOptions{})
-		must(t, err)
+		tools.Check(t, err)
 		if allowed := role.Annotations[annotationAllowed]; strings.Contains(allowed, "hostIPC") != hostIPC || !strings.Contains(allowed, "hostPID") {
 			return fmt.Errorf("allowed: %q", allowed)
 		}
 		return nil
 	}
-	must(t, allows(true))
-	must(t, podAPI.Delete(t.Context(), "earlier", *metav1.NewDeleteOptions(0)))
+	tools.Check(t, allows(true))
+	tools.Check(t, podAPI.Delete(t.Context(), "earlier", *metav1.NewDeleteOptions(0)))
 	await(t, func() error { return allows(false) })
 }
 
