@@ -201,3 +201,10 @@ func TestNoSecretShowsAnywhere(t *testing.T) {
 		})
 	}
 }
+
+// The sandbox tries users' values in this way, on machines without Docker.
+func TestDindValuesRunOnTheStandInNode(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Values: "containerMode: {type: dind}", Processes: true})
+	r.AwaitSuccess(r.Queue(1, 0))
+}

@@ -57,6 +57,7 @@ func (r Processes) start(pod *corev1.Pod, env map[string]string) (container, err
 	cmd.Dir = home
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "HOSTNAME=" + pod.Name,
 		"RUNNER_ALLOW_RUNASROOT=1", "FAKERUNNER_NODE_PID=" + strconv.Itoa(os.Getpid())}
+	delete(env, "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS") // no sidecar runs here
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+onHost(value))
 	}
