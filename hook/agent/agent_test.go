@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 	}
 	home = Home(dir)
 	go func() { panic(home.Serve(dir, DefaultTiming, DefaultLinger)) }()
+	if _, err := breakingClient(new(atomic.Int64)).Run(context.Background(), "first", step.Command{Argv: []string{"true"}, Dir: dir}, nil); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
@@ -85,7 +88,7 @@ func TestAStepSurvivesABreakAtAnyByte(t *testing.T) {
 
 func BenchmarkOutput(b *testing.B) {
 	b.Run("exec", func(b *testing.B) { benchmarkOutput(b, breakingClient(new(atomic.Int64))) })
-	b.Run("door", func(b *testing.B) { benchmarkOutput(b, onlyThrough(doorFor(b, loopback))) })
+	b.Run("door", func(b *testing.B) { benchmarkOutput(b, onlyThrough(newTestDoor(b))) })
 }
 
 func benchmarkOutput(b *testing.B, client *Client) {
@@ -100,7 +103,7 @@ func benchmarkOutput(b *testing.B, client *Client) {
 
 // BenchmarkPull copies 10,000 new files of 10 kB back to the runner.
 func BenchmarkPull(b *testing.B) {
-	client := onlyThrough(doorFor(b, loopback))
+	client := onlyThrough(newTestDoor(b))
 	const fill = `for d in $(seq 100); do mkdir -p $0/$d; seq ${d}1000000 ${d}1200000 | head -c 1000000 | split -b 10000 - $0/$d/; done`
 	for b.Loop() {
 		b.StopTimer()

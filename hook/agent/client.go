@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -113,7 +114,7 @@ func (c *Client) Describe(ctx context.Context) (description Description, err err
 // OpenDoor has the agent listen for runner, and takes that way from now on. A pod that cannot listen has no door.
 func (c *Client) OpenDoor(ctx context.Context, runner netip.Addr) *Door {
 	door := new(Door)
-	if c.attempt(ctx, pathDoor, encode(runner), decode(door)) != nil {
+	if c.attempt(ctx, pathDoor, encode(runner), decode(door)) != nil || !door.plausibleFor(runner) {
 		return nil
 	}
 	c.use(door)
@@ -155,12 +156,33 @@ func (c *Client) Run(ctx context.Context, id string, command step.Command, emit 
 	}
 }
 
-// Stop ends a step's processes. It takes a new stream, as there is no time to
-// find out that the present one is dead.
+// Stop ends a step's processes. It takes new streams, both ways at once, as there is
+// no time to find out that one is dead.
 func (c *Client) Stop(ctx context.Context, id string) error {
-	fresh := NewClient(c.link)
+	stopping, stopped := context.WithCancel(ctx)
+	defer stopped()
+	var direct sync.WaitGroup
+	var told bool
+	link, call := c.link, encode(stepCall{ID: id})
+	if c.direct.Load() != nil {
+		if door, err := link.Door.route(link.Timing); err == nil {
+			direct.Go(func() {
+				defer door.transport.CloseIdleConnections()
+				if told = door.attempt(stopping, pathStop, call, decode(new(nothing))) == nil; told {
+					stopped()
+				}
+			})
+		}
+	}
+	link.Door = nil
+	fresh := NewClient(link)
 	defer fresh.Close()
-	return fresh.tell(ctx, pathStop, encode(stepCall{ID: id}))
+	err := fresh.tell(stopping, pathStop, call)
+	stopped()
+	if direct.Wait(); told {
+		return nil
+	}
+	return err
 }
 
 // Push sends the agent what has changed in tree.

@@ -37,6 +37,13 @@ func newDoor(address string) (Door, error) {
 	return Door{address, certificate, key}, err
 }
 
+// plausibleFor guards against a service of the job that has answered in the agent's place.
+func (d Door) plausibleFor(runner netip.Addr) bool {
+	address, err := netip.ParseAddrPort(d.Address)
+	host := address.Addr().Unmap()
+	return err == nil && len(d.Key) == ed25519.PrivateKeySize && (host.IsGlobalUnicast() || host == runner)
+}
+
 // tls serves for both ends.
 func (d Door) tls() (*tls.Config, error) {
 	certificate, err := x509.ParseCertificate(d.Certificate)
