@@ -15,7 +15,8 @@ import (
 	"github.com/dayfly-ci/dayfly/e2e/fakenode"
 )
 
-const fallbackAfter = 5 * time.Second
+// fallbackAfter exceeds the 10 s that any pod gets to find a node, as real settings do.
+const fallbackAfter = 15 * time.Second
 
 // features times what is off by default.
 func (b *bench) features(ctx context.Context) error {
