@@ -90,7 +90,7 @@ func TestRoomIsWhatTheAPIServerAdmits(t *testing.T) {
 				}
 			}
 			create := func() error {
-				_, err := core.Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+				_, err := core.Pods(namespace).Create(ctx, pod.DeepCopy(), metav1.CreateOptions{}) // encoding writes to it
 				return err
 			}
 
