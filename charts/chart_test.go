@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -334,5 +335,21 @@ func TestPodsPassRestrictedPodSecurity(t *testing.T) {
 		if pod.Spec.SecurityContext.RunAsUser != nil || pod.Spec.Containers[0].SecurityContext.RunAsUser != nil {
 			t.Error("names a user, which OpenShift would refuse")
 		}
+	}
+}
+
+func TestTheListenerPrefersNodesWithoutPrivilegedRunners(t *testing.T) {
+	t.Parallel()
+	objects := render(t, minimal+"containerMode: {type: dind}")
+	blueprint, err := pods.NewBlueprint(objects.values(t))
+	tools.Check(t, err)
+	runner := labels.Set(blueprint.Pod(pods.Identity{Name: "r"}).Labels)
+	avoided := objects.listener().Spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	if !slices.ContainsFunc(avoided, func(weighted corev1.WeightedPodAffinityTerm) bool {
+		term := weighted.PodAffinityTerm
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err == nil && selector.Matches(runner) && term.TopologyKey == corev1.LabelHostname && term.NamespaceSelector != nil
+	}) {
+		t.Errorf("no term keeps the listener from a pod of any namespace with the labels %v: %v", runner, avoided)
 	}
 }

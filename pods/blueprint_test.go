@@ -198,3 +198,11 @@ func BenchmarkPod(b *testing.B) {
 		blueprint.Pod(pods.Identity{Name: "linux-1"})
 	}
 }
+
+func TestAUsersHookPathIsLeftAlone(t *testing.T) {
+	const mode = "containerMode: {type: kubernetes-novolume}\nimage: {repository: dayfly, tag: test}\n"
+	expect(t, "init containers for our hook", len(podOf(t, mode).Spec.InitContainers), 1)
+	pod := podOf(t, mode+"template: {spec: {containers: [{name: runner, env: [{name: "+config.HookPathVariable+", value: /mine/index.js}]}]}}")
+	expect(t, "hook", envOf(containerOf(t, pod, "runner"), config.HookPathVariable), []string{"/mine/index.js"})
+	expect(t, "init containers", pod.Spec.InitContainers, nil)
+}
