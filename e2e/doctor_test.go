@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -242,7 +243,12 @@ func TestDoctorNamesEachMisconfiguration(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := &patient{t: t, Rig: rig.Prepare(t, rig.Options{App: c.app, GitHub: fakegithub.Options{RunnerReleases: releases}})}
+			// An ended test's release may have had this GitHub's port, and must not pass for a rival.
+			release := "r" + strings.ToLower(rand.Text()[:8])
+			if c.check == "session" || c.check == "rights" {
+				release = "" // these cases go by the default name
+			}
+			p := &patient{t: t, Rig: rig.Prepare(t, rig.Options{Release: release, App: c.app, GitHub: fakegithub.Options{RunnerReleases: releases}})}
 			c.arrange(p)
 			var (
 				findings []doctor.Finding
